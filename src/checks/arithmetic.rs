@@ -1,0 +1,128 @@
+//! Sends back an answer that contradicts the calculator, as when a model copies 91613 as 19,613.
+
+use async_trait::async_trait;
+
+use crate::agent::check::{Check, Verdict};
+use crate::agent::turn::Turn;
+use crate::message::{CallStatus, Message};
+use crate::outcome::Stop;
+use crate::tools::calculator;
+
+const CORRECTIONS: usize = 2;
+
+pub struct Arithmetic;
+
+/// A number as it was written.
+#[derive(Clone, Copy)]
+struct Figure {
+    value: f64,
+    decimals: i32,
+}
+
+impl Figure {
+    /// Whether this is `exact`, rounded or cut, perhaps as a percentage or in thousands, 万, millions, 亿 or billions.
+    fn states(self, exact: f64) -> bool {
+        let last_digit = 10f64.powi(-self.decimals);
+        let zeros = (1..15)
+            .take_while(|power| self.decimals == 0 && self.value > 0.0 && self.value % 10f64.powi(*power) == 0.0)
+            .count();
+        let near = |scale: f64| (exact / scale - self.value).abs() < last_digit && (scale == 1.0 || self.value >= 1.0);
+        [1.0, 0.01, 1e3, 1e4, 1e6, 1e8, 1e9].into_iter().any(near)
+            || (exact - self.value).abs() <= 10f64.powi(zeros as i32) / 2.0 && zeros > 1
+    }
+}
+
+/// The numbers in `text`, without their signs. A comma or a thin gap before three digits groups thousands.
+fn figures(text: &str) -> Vec<Figure> {
+    let text = text.replace("{,}", ",").replace("\\,", ",").replace(['\u{202f}', '\u{2009}'], ",");
+    let mut joined = String::new();
+    for (index, part) in text.split(',').enumerate() {
+        let groups =
+            joined.ends_with(|c: char| c.is_ascii_digit()) && part.bytes().take_while(u8::is_ascii_digit).count() == 3;
+        joined.extend([if groups || index == 0 { "" } else { " " }, part]);
+    }
+    let words = joined.split(|c: char| !c.is_ascii_digit() && c != '.').map(|word| word.trim_matches('.'));
+    let figure = |word: &str| {
+        Some(Figure {
+            value: word.parse().ok()?,
+            decimals: word.split_once('.').map_or(0, |(_, after)| after.len() as i32),
+        })
+    };
+    words.filter_map(figure).collect()
+}
+
+/// The calculator's last result, if `answer` leaves it out and gives a number of that size from nowhere.
+fn contradicted<'a>(answer: &str, turn: &'a [Message], must_state: bool) -> Option<&'a str> {
+    let result = turn.iter().rev().find_map(|message| match message {
+        Message::Tool(result) if result.name == calculator::NAME && result.status == CallStatus::Ok => {
+            Some(&result.text)
+        }
+        _ => None,
+    })?;
+    let exact = figures(result.rsplit(['=', '≈']).next()?).first()?.value;
+    let stated = figures(answer);
+    // A list such as `1,200,300` can also be read without grouping.
+    if !exact.is_finite() || stated.iter().chain(&figures(&answer.replace(',', " "))).any(|figure| figure.states(exact))
+    {
+        return None;
+    }
+    let sources = turn.iter().flat_map(|message| match message {
+        Message::User(user) => figures(&user.text),
+        Message::Tool(result) => figures(&result.text),
+        Message::Assistant(_) => Vec::new(),
+    });
+    let sources: Vec<Figure> = sources.collect();
+    let rival = |figure: &Figure| {
+        (exact / 20.0..exact * 20.0).contains(&figure.value)
+            && !sources.iter().any(|source| figure.states(source.value))
+    };
+    (must_state || (exact >= 100.0 && stated.iter().any(rival))).then_some(result)
+}
+
+/// Whether the question spells out a product or a power whose numbers no call to the calculator had.
+fn skipped_calculator(turn: &[Message]) -> bool {
+    let Some(Message::User(question)) = turn.first() else { return false };
+    let spelled = ["multiplied by", "times", "乘以", "乘", "×", " x ", "^", "÷"];
+    let question = spelled
+        .iter()
+        .fold(crate::text::head(&question.text, 300).to_owned(), |text, word| text.replace(word, "*"))
+        .replace(' ', "");
+    let calculated = turn.iter().flat_map(|message| match message {
+        Message::Tool(result) if result.name == calculator::NAME => figures(&result.text),
+        _ => Vec::new(),
+    });
+    let calculated: Vec<f64> = calculated.map(|figure| figure.value).collect();
+    let parts: Vec<&str> = question.split('*').collect();
+    let products =
+        parts.windows(2).filter(|pair| pair[0].ends_with(char::is_numeric) && pair[1].starts_with(char::is_numeric));
+    let mut operands =
+        products.flat_map(|pair| [figures(pair[0]).last().copied(), figures(pair[1]).first().copied()]).flatten();
+    operands.any(|operand| !calculated.contains(&operand.value))
+}
+
+#[async_trait]
+impl Check for Arithmetic {
+    async fn review(&self, answer: &str, round: usize, turn: &Turn<'_>) -> Result<Verdict, Stop> {
+        // Small models also drop results, and never have a good reason to.
+        let must_state = turn.agent.model.info().small && turn.session.preamble.schema.is_none();
+        let request = turn.session.request();
+        let can_calculate = request.preamble.tools.iter().any(|tool| tool.name == calculator::NAME);
+        if must_state && can_calculate && skipped_calculator(request.turn()) {
+            if round >= CORRECTIONS {
+                return Err(Stop::Error(
+                    "the model did not use the calculator, and its own arithmetic cannot be trusted".into(),
+                ));
+            }
+            return Ok(Verdict::Revise("Call the calculator with the exact numbers of my question.".into()));
+        }
+        match contradicted(answer, request.turn(), must_state) {
+            None => Ok(Verdict::Accept(answer.to_owned())),
+            Some(result) if round >= CORRECTIONS => {
+                Err(Stop::Error(format!("the answer does not agree with the calculator, which gave {result}")))
+            }
+            Some(result) => Ok(Verdict::Revise(format!(
+                "The calculator gave {result}. Answer my whole question again, and copy that result exactly."
+            ))),
+        }
+    }
+}

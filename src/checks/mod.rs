@@ -1,0 +1,6 @@
+//! The answer checks.
+
+pub mod arithmetic;
+pub mod command;
+pub mod reflect;
+pub mod shape;

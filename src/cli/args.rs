@@ -1,0 +1,257 @@
+//! The command line. Doc comments here are the text of `--help`.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use crate::config::{Options, Settings};
+use crate::context::Limits;
+use crate::ui::terminal::Verbosity;
+use crate::{disk, schema};
+
+const EXAMPLES: &str = "Examples:
+  agent                                     talk in the REPL
+  agent ask --local \"What is 123*456?\"      no key needed
+  git diff | agent ask \"Write a commit message\"
+  agent ask --allow write --check \"cargo test\" \"Fix the failing test\"
+  agent ask --schema 'name, age int' \"Ada is 36\"
+  agent batch tickets.csv --template \"Classify: {text}\" -o classes.jsonl
+
+Exit status: 0 a complete answer, 1 failure, 2 wrong usage or settings, 3 a bound was hit,
+4 answered, but a call was denied because no one was there to ask.";
+
+/// An agent for the shell: it answers with tools, inside a sandbox, on any OpenAI-compatible endpoint
+#[derive(Parser)]
+#[command(name = "agent", version, after_help = EXAMPLES, max_term_width = 110)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub(super) command: Option<Command>,
+    #[command(flatten)]
+    pub(super) common: Common,
+    #[command(flatten)]
+    pub(super) ask: super::ask::Flags,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Answer one question, from the arguments and standard input
+    #[command(after_help = EXAMPLES)]
+    Ask {
+        /// The question
+        prompt: Vec<String>,
+        #[command(flatten)]
+        flags: super::ask::Flags,
+    },
+    /// Answer a prompt for each line, JSON line or CSV row
+    Batch(super::batch::Flags),
+    /// Score a set of test cases
+    Eval(super::eval::Flags),
+    /// Serve the agent over HTTP, as an OpenAI-compatible endpoint and a webhook
+    Serve(super::serve::Flags),
+    /// List the models that the settings and the endpoint offer
+    Models(ModelFlags),
+    /// List, try and declare tools
+    Tools(super::tools::Flags),
+    /// List and manage MCP servers, or be one
+    Mcp(super::mcp::Flags),
+    /// List, show, search and remove saved conversations
+    Sessions(super::sessions::Flags),
+    /// Show what happened in a session, step by step
+    Trace(super::sessions::TraceFlags),
+    /// Put back the files that the last turn's file tools changed
+    Undo {
+        /// The session [default: the last one here]
+        id: Option<String>,
+    },
+    /// List, add, search and remove long-term memories
+    Memory(super::memory::Flags),
+    /// Accept the present content of this folder's .env, .agent/config.toml and .mcp.json
+    Trust {
+        /// Take back the trust, and the rights saved for this folder
+        #[arg(long)]
+        revoke: bool,
+    },
+    /// Check the settings, the endpoint, the sandbox and the MCP servers
+    Doctor(ModelFlags),
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print the manual page
+    Man,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "General")]
+pub struct Common {
+    /// Work in DIR
+    #[arg(short = 'C', value_name = "DIR", global = true)]
+    pub folder: Option<PathBuf>,
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// Show the step-by-step trace on standard error
+    #[arg(short, long, global = true)]
+    pub verbose: bool,
+    /// Show errors only
+    #[arg(short, long, global = true, conflicts_with = "verbose")]
+    pub quiet: bool,
+}
+
+#[derive(Args, Default)]
+#[command(next_help_heading = "Model")]
+pub struct ModelFlags {
+    /// A name under [models], a model id, or `auto` to let the small model try first
+    #[arg(short, long, value_name = "NAME")]
+    pub model: Option<String>,
+    /// openai, deepseek, qwen, gemini, anthropic, groq, mistral, xai, openrouter, azure, ollama, llamacpp, vllm, lmstudio
+    #[arg(long, value_name = "NAME")]
+    provider: Option<String>,
+    /// Any OpenAI-compatible endpoint
+    #[arg(long, value_name = "URL")]
+    base_url: Option<String>,
+    /// The embedded model: no key and no server; downloaded once
+    #[arg(long, conflicts_with_all = ["provider", "base_url"])]
+    local: bool,
+}
+
+#[derive(Args)]
+pub struct RunFlags {
+    #[command(flatten)]
+    pub model: ModelFlags,
+    /// Your own instructions, added to the built-in ones
+    #[arg(long, value_name = "TEXT", help_heading = "Instructions and tools")]
+    system: Option<String>,
+    /// Run as this role of the settings' [agents]
+    #[arg(long = "agent", value_name = "NAME", help_heading = "Instructions and tools")]
+    role: Option<String>,
+    /// Only these tools
+    #[arg(long, value_name = "A,B", value_delimiter = ',', help_heading = "Instructions and tools")]
+    tools: Option<Vec<String>>,
+    /// No tools
+    #[arg(long, conflicts_with = "tools", help_heading = "Instructions and tools")]
+    no_tools: bool,
+    /// Grant without asking: read, write, net, all, or the name of a tool or MCP server
+    #[arg(long, value_name = "RIGHTS", value_delimiter = ',', help_heading = "Instructions and tools")]
+    allow: Vec<String>,
+    /// Model replies for each question
+    #[arg(long, value_name = "N", default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..), help_heading = "Bounds")]
+    max_steps: u32,
+    /// Input and output tokens for each question
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..), help_heading = "Bounds")]
+    max_tokens: Option<u64>,
+    /// Money for each question; needs a known price
+    #[arg(long, value_name = "USD", value_parser = positive, help_heading = "Bounds")]
+    max_cost: Option<f64>,
+    /// Time for each question
+    #[arg(long, value_name = "SECONDS", value_parser = positive, help_heading = "Bounds")]
+    timeout: Option<f64>,
+    /// The answer must be JSON of this shape: a JSON Schema, a file with one, or 'name, age int, tags list'
+    #[arg(long, value_name = "SCHEMA", help_heading = "Checking the answer")]
+    schema: Option<String>,
+    /// Review the answer before giving it
+    #[arg(long, help_heading = "Checking the answer")]
+    reflect: bool,
+    /// Go on until COMMAND exits 0; it runs in the sandbox, with the answer as its input
+    #[arg(long, value_name = "COMMAND", help_heading = "Checking the answer")]
+    check: Option<String>,
+}
+
+fn positive(text: &str) -> Result<f64> {
+    text.parse().ok().filter(|number| *number > 0.0 && *number < 1e9).context("it must be a positive number")
+}
+
+pub fn parse() -> Cli {
+    let mut words: Vec<OsString> = std::env::args_os().collect();
+    let mut command = Cli::command();
+    let mut matches = command.try_get_matches_from_mut(&words).unwrap_or_else(|error| error.exit());
+    // Options before a subcommand belong to it: `agent -m x ask` is `agent ask -m x`.
+    if let Some(at) = matches
+        .subcommand_name()
+        .and_then(|name| words.iter().skip(1).position(|word| word == name))
+        .filter(|at| *at > 0)
+    {
+        words[1..=at + 1].rotate_right(1);
+        matches = command.get_matches_from(words);
+    }
+    Cli::from_arg_matches_mut(&mut matches).unwrap_or_else(|error| error.exit())
+}
+
+impl Common {
+    pub fn options(&self) -> Options {
+        Options { folder: self.folder.clone(), ..Options::default() }
+    }
+
+    pub fn settings(&self) -> Result<Settings> {
+        Settings::load(self.options()).map_err(super::misuse)
+    }
+
+    pub fn verbosity(&self) -> Verbosity {
+        match (self.quiet, self.verbose) {
+            (true, _) => Verbosity::Quiet,
+            (_, true) => Verbosity::Verbose,
+            _ => Verbosity::Normal,
+        }
+    }
+
+    /// A path on the command line is relative to `-C`, as with git and make.
+    pub fn path(&self, path: &std::path::Path) -> PathBuf {
+        self.folder.as_ref().map_or_else(|| path.to_owned(), |folder| folder.join(path))
+    }
+}
+
+impl ModelFlags {
+    pub fn options(&self, common: &Common) -> Options {
+        let Self { model, provider, base_url, local } = self;
+        Options {
+            model: model.clone(),
+            provider: provider.clone(),
+            base_url: base_url.clone(),
+            local: *local,
+            ..common.options()
+        }
+    }
+}
+
+impl RunFlags {
+    pub fn has_schema(&self) -> bool {
+        self.schema.is_some()
+    }
+
+    pub fn options(&self, common: &Common) -> Result<Options> {
+        let names =
+            |list: &[String]| list.iter().map(|name| name.trim().to_owned()).filter(|name| !name.is_empty()).collect();
+        Ok(Options {
+            system: self.system.clone(),
+            role: self.role.clone(),
+            tools: if self.no_tools { Some(Vec::new()) } else { self.tools.as_deref().map(names) },
+            allow: names(&self.allow),
+            limits: Limits {
+                steps: self.max_steps as usize,
+                tokens: self.max_tokens,
+                cost: self.max_cost,
+                time: self.timeout.map(Duration::from_secs_f64),
+            },
+            schema: self
+                .schema
+                .as_deref()
+                .map(|given| read_schema(given, common))
+                .transpose()
+                .context("--schema")
+                .map_err(super::misuse)?,
+            reflect: self.reflect,
+            check: self.check.clone(),
+            ..self.model.options(common)
+        })
+    }
+}
+
+fn read_schema(given: &str, common: &Common) -> Result<serde_json::Value> {
+    let path = common.path(given.as_ref());
+    let looks_like_path = !given.contains(['{', ',', ':']) && (given.contains('/') || given.ends_with(".json"));
+    ensure!(path.exists() || !looks_like_path, "there is no file {given}");
+    let in_file =
+        if given.starts_with("/dev/") { Some(std::fs::read_to_string(path)?) } else { disk::read_optional(&path)? };
+    schema::parse(in_file.as_deref().unwrap_or(given))
+}

@@ -1,0 +1,205 @@
+//! `agent ask`, and `agent` alone, which is the REPL on a terminal and `ask` in a pipe.
+
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context as _, Result, anyhow};
+use clap::Args;
+
+use super::args::{Common, RunFlags};
+use super::{SUCCESS, misuse, status_of};
+use crate::agent::turn::Input;
+use crate::config::Settings;
+use crate::context::Context;
+use crate::event::Event;
+use crate::outcome::{Outcome, Status};
+use crate::session::Session;
+use crate::session::store::Store;
+use crate::setup::{self, App, Purpose};
+use crate::ui::terminal::{Live, Terminal};
+use crate::ui::{self, attach, tty};
+use crate::{repl, signals};
+
+const STDIN_PATIENCE: Duration = Duration::from_secs(2);
+
+#[derive(Args)]
+pub struct Flags {
+    #[command(flatten)]
+    run: RunFlags,
+    /// Attach a text file or an image; repeatable
+    #[arg(short = 'f', long = "file", value_name = "PATH", help_heading = "Input and output")]
+    files: Vec<PathBuf>,
+    /// Leave standard input alone
+    #[arg(short, long, help_heading = "Input and output")]
+    no_stdin: bool,
+    /// Print JSON Lines as things happen
+    #[arg(long, conflicts_with_all = ["json", "stream"], help_heading = "Input and output")]
+    events: bool,
+    /// Print text as it arrives, even text that turns out not to be the answer
+    #[arg(long, conflicts_with_all = ["json", "schema"], help_heading = "Input and output")]
+    stream: bool,
+    /// Go on with this folder's last session
+    #[arg(short = 'c', long = "continue", conflicts_with = "session", help_heading = "Session")]
+    resume: bool,
+    /// Resume or create the session of this name
+    #[arg(long, value_name = "NAME", help_heading = "Session")]
+    session: Option<String>,
+    /// Save nothing
+    #[arg(long, conflicts_with_all = ["resume", "session"], help_heading = "Session")]
+    no_session: bool,
+}
+
+pub async fn run(prompt: Option<Vec<String>>, flags: Flags, common: &Common) -> Result<u8> {
+    if prompt.is_none() && io::stdin().is_terminal() && !flags.no_stdin {
+        return Box::pin(open_repl(flags, common)).await;
+    }
+    let terminal = Arc::new(Terminal::new(flags.live(common), common.verbosity()));
+    let typed = prompt.unwrap_or_default().join(" ");
+    let failed = |outcome: Outcome| match (common.json, flags.events) {
+        (true, _) => ui::print_json(&outcome),
+        (_, true) => ui::print_json(&Event::Done(&outcome)),
+        _ => Ok(()),
+    };
+    let started = Instant::now();
+    let (mut app, mut session, input) = match signals::unless_stopped(prepare(typed, &flags, common, &terminal)).await {
+        Ok(Ok(ready)) => ready,
+        Ok(Err(error)) if error.is::<tokio::time::error::Elapsed>() => {
+            let outcome = Outcome { status: Status::Limit, ..Outcome::failure(error.to_string()) };
+            ui::error(&error.to_string());
+            return failed(outcome).map(|()| super::BOUND_HIT);
+        }
+        Ok(Err(error)) => return failed(Outcome::failure(format!("{error:#}"))).and(Err(error)),
+        Err(status) => {
+            return failed(Outcome { status: Status::Interrupted, ..Outcome::failure("interrupted".into()) })
+                .map(|()| status);
+        }
+    };
+    if started.elapsed() > STDIN_PATIENCE {
+        app.agent.limits.time =
+            app.agent.limits.time.map(|time| time.saturating_sub(Duration::from_secs(started.elapsed().as_secs())));
+    }
+    let cx = Context::new(terminal.clone()).stopped_by(&terminal.output_closed);
+    let (outcome, signal) = signals::cancelling(app.run(&app.agent, &mut session, input, &cx), || cx.cancel()).await;
+    let shown = show(&outcome, &session, &flags, common, &terminal);
+    app.close().await;
+    shown?;
+    match terminal.take_output_error() {
+        // The reader has all that it wanted.
+        Some(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(SUCCESS),
+        Some(error) => Err(error).context("cannot write to standard output"),
+        None => Ok(signal.unwrap_or(status_of(&outcome))),
+    }
+}
+
+impl Flags {
+    fn live(&self, common: &Common) -> Live {
+        match () {
+            () if self.events => Live::Events,
+            () if self.stream => Live::Text,
+            () if io::stdout().is_terminal() && !common.json && !self.run.has_schema() => Live::Markdown,
+            () => Live::Nothing,
+        }
+    }
+
+    fn attachments(&self, common: &Common, terminal: &Terminal) -> Result<Input> {
+        let mut input = Input::default();
+        for path in &self.files {
+            attach::add_file(&mut input, &common.path(path), &path.to_string_lossy(), &|text| terminal.notice(text))
+                .map_err(misuse)?;
+        }
+        Ok(input)
+    }
+
+    async fn open_session(&self, store: &Store, terminal: &Terminal) -> Result<Session> {
+        let id = match &self.session {
+            _ if self.no_session => return Ok(Session::default()),
+            Some(name) => store.path(name).map(|_| name.clone()).map_err(misuse)?,
+            None if self.resume => {
+                let made = if store.terminal { " made at a terminal" } else { "" };
+                let none = || {
+                    misuse(anyhow!(
+                        "this folder has no session{made} to go on with; leave out -c, or use --session NAME"
+                    ))
+                };
+                store.latest(store.terminal).ok_or_else(none)?
+            }
+            None => return Ok(store.create()),
+        };
+        store.open(&id, || terminal.notice(&format!("waiting for another run that is using the session {id}"))).await
+    }
+}
+
+fn at_terminal() -> bool {
+    io::stdin().is_terminal() || io::stdout().is_terminal() || io::stderr().is_terminal()
+}
+
+async fn prepare(
+    typed: String,
+    flags: &Flags,
+    common: &Common,
+    terminal: &Arc<Terminal>,
+) -> Result<(App, Session, Input)> {
+    let settings = Settings::load(flags.run.options(common)?).map_err(misuse)?;
+    let time_limit = settings.options.limits.time.unwrap_or(Duration::MAX);
+    let app = App::new(settings, Purpose::Questions, &**terminal).await.map_err(misuse)?;
+    terminal.settings.get_or_init(|| app.settings.clone());
+    let mut input = Input::default();
+    if !flags.no_stdin && !io::stdin().is_terminal() {
+        let piped = tokio::time::timeout(time_limit, read_stdin(!typed.is_empty(), terminal.clone())).await;
+        let piped = piped.context("timed out waiting for standard input; add -n if there is none")??;
+        attach::add_bytes(&mut input, &piped, None, &|text| terminal.notice(text)).map_err(misuse)?;
+    }
+    let attached = flags.attachments(common, terminal)?;
+    let has_prompt = !typed.trim().is_empty() || !input.material.trim().is_empty() || !flags.files.is_empty();
+    if !has_prompt {
+        return Err(misuse(anyhow!("there is no prompt; try `agent ask \"What is 123*456?\"`, or pipe one in")));
+    }
+    input.append(attached);
+    let session = flags.open_session(&setup::session_store(&app.settings, at_terminal()), terminal).await?;
+    Ok((app, session, Input { typed, ..input }))
+}
+
+async fn read_stdin(has_prompt: bool, terminal: Arc<Terminal>) -> Result<Vec<u8>> {
+    let read = move || {
+        if has_prompt && !tty::has_input(io::stdin(), STDIN_PATIENCE) {
+            terminal.notice("waiting for standard input; add -n if there is none");
+        }
+        attach::read_within_limit(io::stdin(), "standard input").map_err(misuse)
+    };
+    // A file or /dev/null cannot keep us waiting, so it needs no thread.
+    let kind = rustix::fs::fstat(io::stdin()).map(|stat| rustix::fs::FileType::from_raw_mode(stat.st_mode));
+    match kind {
+        Ok(rustix::fs::FileType::RegularFile | rustix::fs::FileType::CharacterDevice) => read(),
+        _ => tokio::task::spawn_blocking(read).await?,
+    }
+}
+
+fn show(outcome: &Outcome, session: &Session, flags: &Flags, common: &Common, terminal: &Terminal) -> Result<()> {
+    if common.verbose {
+        ui::write_err(&ui::timeline::of_last_turn(session)?);
+    }
+    if let Some(error) = outcome.error.as_ref().filter(|_| !terminal.output_closed.is_cancelled()) {
+        ui::error(error);
+    }
+    match &outcome.answer {
+        _ if common.json => ui::print_json(outcome),
+        Some(answer) if flags.live(common) == Live::Nothing => ui::print(answer),
+        _ => Ok(()),
+    }
+}
+
+async fn open_repl(flags: Flags, common: &Common) -> Result<u8> {
+    if common.json || flags.events {
+        return Err(misuse(anyhow!("--json and --events are for one answer; use `agent ask`")));
+    }
+    let terminal = Arc::new(Terminal::new(if flags.stream { Live::Text } else { Live::Markdown }, common.verbosity()));
+    let settings = repl::first_run::settings_with_a_model(flags.run.options(common)?).await.map_err(misuse)?;
+    let app = App::new(settings, Purpose::Questions, &*terminal).await.map_err(misuse)?;
+    terminal.settings.get_or_init(|| app.settings.clone());
+    let store = setup::session_store(&app.settings, true);
+    let session = flags.open_session(&store, &terminal).await?;
+    let pending = flags.attachments(common, &terminal)?;
+    repl::Repl::new(app, terminal, (!flags.no_session).then_some(store), session, pending).run().await
+}

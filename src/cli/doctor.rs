@@ -1,0 +1,160 @@
+//! `agent doctor`: each setting with its source, and a real try of each part.
+
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow, ensure};
+use serde::Serialize;
+
+use super::args::{Common, ModelFlags};
+use super::{FAILURE, SUCCESS, mcp};
+use crate::agent::Agent;
+use crate::agent::turn::{Input, Turn};
+use crate::checks::command::Command;
+use crate::config::Settings;
+use crate::config::endpoint::Choice;
+use crate::context::{Context, Limits};
+use crate::message::CallStatus;
+use crate::model::ASSUMED_WINDOW;
+use crate::net::Http;
+use crate::sandbox::Access;
+use crate::session::Session;
+use crate::tools::calculator::Calculator;
+use crate::ui::terminal::{Live, Terminal};
+use crate::{json, setup, text, ui};
+
+#[derive(Serialize)]
+struct Finding {
+    name: String,
+    ok: bool,
+    detail: String,
+}
+
+#[derive(Default)]
+struct Report(Vec<Finding>);
+
+impl Report {
+    fn add(&mut self, name: &str, result: Result<String>) {
+        self.0.push(Finding {
+            name: name.into(),
+            ok: result.is_ok(),
+            detail: result.unwrap_or_else(|error| format!("{error:#}")),
+        });
+    }
+}
+
+pub async fn run(flags: ModelFlags, common: &Common) -> Result<u8> {
+    let mut report = Report::default();
+    match Settings::load(flags.options(common)) {
+        Ok(settings) => {
+            examine(&settings, &mut report, common).await?;
+            report
+                .0
+                .iter_mut()
+                .for_each(|finding| finding.detail = settings.secrets.redact(&finding.detail).into_owned());
+        }
+        Err(error) => report.add("settings", Err(error)),
+    }
+    if common.json {
+        ui::print_json(&report.0)?;
+    } else {
+        let row = |finding: &Finding| {
+            vec![if finding.ok { "ok" } else { "FAILED" }.into(), finding.name.clone(), finding.detail.clone()]
+        };
+        ui::print_rows(report.0.iter().map(row).collect(), "")?;
+    }
+    Ok(if report.0.iter().all(|finding| finding.ok) { SUCCESS } else { FAILURE })
+}
+
+async fn examine(settings: &Settings, report: &mut Report, common: &Common) -> Result<()> {
+    let config = settings.paths.config_file();
+    report.add(
+        "settings",
+        Ok(format!("{}{}", config.display(), if config.exists() { "" } else { " (not there, and not needed)" })),
+    );
+    settings.notices.iter().for_each(|notice| report.add("trust", Err(anyhow!("{notice}"))));
+    let writable = crate::disk::create_private_dir(&settings.paths.data)
+        .and_then(|()| tempfile::tempfile_in(&settings.paths.data));
+    report.add(
+        "data",
+        writable
+            .map(|_| settings.paths.data.display().to_string())
+            .map_err(|e| anyhow!("{}: {e}", settings.paths.data.display())),
+    );
+    report.add("workspace", Ok(settings.folder.display().to_string()));
+    for (name, value, source) in settings.sources_of_settings() {
+        report.add(name, Ok(format!("{value} (from {source})")));
+    }
+    let http = Http::default();
+    let model = setup::models::main(settings, &http, &ui::tell);
+    let missing = || Arc::new(setup::models::Missing(String::new())) as _;
+    let mut agent =
+        Agent::new(model.as_ref().map_or_else(|_| missing(), Arc::clone), setup::policy(settings, &settings.folder)?);
+    agent.limits = Limits { steps: 3, ..Limits::default() };
+    agent.register(Calculator);
+    match settings.main_model().and_then(|choice| model.map(|_| choice)) {
+        Ok(choice) => {
+            if let Choice::Remote(endpoint) = choice {
+                report.add("endpoint", Ok(format!("{} (from {})", endpoint.base_url, endpoint.url_source)));
+                report.add("key", Ok(endpoint.key.map_or("none".into(), |key| format!("set (from {})", key.source))));
+            }
+            try_model(&agent, report, common).await;
+        }
+        Err(error) => report.add("model", Err(error)),
+    }
+    report.add("sandbox", try_sandbox(&agent).await);
+    for server in mcp::health(settings).await? {
+        let detail = mcp::describe_health(&server);
+        report.add(
+            &format!("mcp {}", json::plain(&server["name"])),
+            if server["ok"] == true { Ok(detail) } else { Err(anyhow!(detail)) },
+        );
+    }
+    Ok(())
+}
+
+async fn try_model(agent: &Agent, report: &mut Report, common: &Common) {
+    let cx = Context::new(Arc::new(Terminal::new(Live::Nothing, common.verbosity())));
+    let started = std::time::Instant::now();
+    let outcome = agent.run(&mut Session::default(), Input::typed("Use the calculator: what is 123*456?"), &cx).await;
+    if outcome.steps == 0 {
+        return report.add("reply", outcome.into_answer());
+    }
+    report.add(
+        "reply",
+        Ok(format!(
+            "{} gave {} in {}",
+            outcome.model,
+            text::count(outcome.steps, "step"),
+            ui::duration(started.elapsed().as_secs_f64() * 1e3)
+        )),
+    );
+    let called = outcome.tool_calls.iter().any(|call| call.status == CallStatus::Ok);
+    report.add(
+        "tool calling",
+        if called {
+            Ok("it called the calculator".into())
+        } else {
+            Err(anyhow!("it did not call the calculator; try another model"))
+        },
+    );
+    agent.model.prepare().await;
+    let assumed = format!("unknown, taken as {ASSUMED_WINDOW} tokens; `context_window` sets it");
+    report.add("window", Ok(agent.model.info().window.map_or(assumed, |window| format!("{window} tokens"))));
+}
+
+async fn try_sandbox(agent: &Agent) -> Result<String> {
+    let sandbox = &agent.policy.sandbox;
+    if let Some(why) = sandbox.shortfall(Access::default()) {
+        return Err(anyhow!("{why}; every command will be asked"));
+    }
+    let outside = tempfile::NamedTempFile::new()?;
+    let attempt =
+        format!("echo x >\"$TMPDIR/x\" && ! echo x >{}", text::shell_quote(&outside.path().to_string_lossy()));
+    let (mut session, cx, looker) = (Session::default(), Context::default(), agent.for_looking_only());
+    let finished = Command(attempt).run("", &Turn::new(&looker, &mut session, &cx).call_context()).await?;
+    ensure!(finished.succeeded(), "a test command did not behave as it should: {}", finished.report());
+    let with_write = sandbox.shortfall(Access { write: true, ..Access::default() });
+    Ok(with_write.map_or("it stopped a test write".into(), |why| {
+        format!("read-only commands are held; with `write` each is asked, as {why}")
+    }))
+}

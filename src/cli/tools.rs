@@ -1,0 +1,203 @@
+//! `agent tools`: list them, call one with no model, declare one, remove one.
+
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result, ensure};
+use clap::{Args, Subcommand};
+use serde_json::{Map, Value, json};
+
+use super::args::Common;
+use super::{DENIED, FAILURE, SUCCESS, misuse, open_app};
+use crate::agent::turn::Turn;
+use crate::config::{Options, Settings, edit};
+use crate::context::Context;
+use crate::message::{CallStatus, ToolCall};
+use crate::session::Session;
+use crate::setup::Purpose;
+use crate::template;
+use crate::ui::terminal::{Live, Terminal, Verbosity};
+use crate::ui::{self, listings};
+
+#[derive(Args)]
+pub struct Flags {
+    #[command(subcommand)]
+    action: Option<Action>,
+    /// Grant without asking: read, write, net, all, or the name of a tool or MCP server
+    #[arg(long, value_name = "RIGHTS", value_delimiter = ',', global = true)]
+    allow: Vec<String>,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Run one tool with no model, under the same permissions
+    #[command(after_help = "Example:\n  agent tools call calculator '{\"expr\": \"123*456\"}'")]
+    Call {
+        name: String,
+        /// The arguments, as a JSON object
+        #[arg(default_value = "{}")]
+        json: String,
+    },
+    /// Declare a script or an HTTP API as a tool
+    #[command(after_help = "Examples:
+  agent tools add get_user_balance -d \"A user's balance\" --read-only --url 'https://billing.example/users/{user_id}/balance'
+  agent tools add disk_use -d \"Disk use of a folder\" -p 'path: the folder' --read-only -- du -sh -- '{path}'")]
+    Add(Declaration),
+    /// Remove a declared tool
+    Rm(Removal),
+}
+
+#[derive(Args)]
+struct Declaration {
+    name: String,
+    /// What it does and when to call it; the model chooses by this
+    #[arg(short, long, value_name = "TEXT")]
+    description: String,
+    /// Such as 'user_id, limit? int: how many', or a JSON Schema [default: a string for each {placeholder}]
+    #[arg(short, long, alias = "params", value_name = "FIELDS")]
+    parameters: Option<String>,
+    /// The HTTP method [default: GET]
+    #[arg(long, requires = "url")]
+    method: Option<String>,
+    /// It changes nothing, so it may run unasked, beside other calls, and be retried
+    #[arg(long)]
+    read_only: bool,
+    /// Run the command inside the sandbox
+    #[arg(long, conflicts_with = "url")]
+    sandbox: bool,
+    /// [default: 30]
+    #[arg(long, value_name = "SECONDS")]
+    timeout: Option<f64>,
+    /// A secret variable that the command may see; repeatable
+    #[arg(long, value_name = "NAME", conflicts_with = "url")]
+    env: Vec<String>,
+    #[command(flatten)]
+    target: Target,
+}
+
+/// Where a tool or an MCP server is, and which settings it is saved in.
+#[derive(Args)]
+pub struct Target {
+    /// The URL
+    #[arg(long, required_unless_present = "command", conflicts_with = "command")]
+    url: Option<String>,
+    /// Such as 'Authorization: Bearer ${TOKEN}'; repeatable
+    #[arg(short = 'H', long = "header", value_name = "HEADER", requires = "url")]
+    headers: Vec<String>,
+    /// Save it in this folder's .agent/config.toml, not in your own settings
+    #[arg(long)]
+    here: bool,
+    /// The program and its arguments; no shell is involved
+    #[arg(last = true)]
+    command: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct Removal {
+    pub name: String,
+    /// From this folder's .agent/config.toml, not from your own settings
+    #[arg(long)]
+    here: bool,
+}
+
+/// `NAME<separator>VALUE` words as a JSON object.
+pub fn pairs(words: &[String], separator: char) -> Result<Value> {
+    let pair =
+        |word: &String| word.split_once(separator).map(|(name, value)| (name.trim().to_owned(), value.trim().into()));
+    let all: Option<Map<_, _>> = words.iter().map(pair).collect();
+    Ok(all.with_context(|| format!("write it as NAME{separator}VALUE"))?.into())
+}
+
+impl Target {
+    /// Writes `[section.name]` with `fields` and this target.
+    pub fn save(mut self, section: &str, name: &str, mut fields: Value, settings: &Settings) -> Result<()> {
+        // The user's own settings are used from any folder.
+        for word in self.command.iter_mut().filter(|word| !self.here && word.contains(['/', '.'])) {
+            if let Some(file) = std::path::absolute(settings.folder.join(&*word)).ok().filter(|path| path.is_file()) {
+                *word = file.to_string_lossy().into_owned();
+            }
+        }
+        (fields["command"], fields["url"], fields["headers"]) =
+            (self.command.into(), self.url.into(), pairs(&self.headers, ':')?);
+        let file = settings.edit(self.here, |document| {
+            let entries = edit::section(document, section)?;
+            ensure!(!entries.contains_key(name), "`{name}` is there already; `agent {section} rm {name}` removes it");
+            entries.insert(name, edit::table(&fields));
+            Ok(())
+        })?;
+        ui::print(&format!("added {name} to {}", file.display()))
+    }
+}
+
+impl Removal {
+    pub fn apply(&self, section: &str, settings: &Settings) -> Result<()> {
+        let other_place = if self.here { "leave out --here" } else { "try --here" };
+        let file = settings.edit(self.here, |document| {
+            let removed = edit::section(document, section)?.remove(&self.name);
+            removed
+                .map(drop)
+                .with_context(|| format!("these settings have no [{section}.{}]; {other_place}", self.name))
+        })?;
+        ui::print(&format!("removed {} from {}", self.name, file.display()))
+    }
+}
+
+pub async fn run(flags: Flags, common: &Common) -> Result<u8> {
+    let options = Options { allow: flags.allow, ..common.options() };
+    match flags.action {
+        Some(Action::Call { name, json }) => return call(ToolCall::parse("", &name, &json), options, common).await,
+        Some(Action::Add(declaration)) => add(declaration, &common.settings()?).map_err(misuse)?,
+        Some(Action::Rm(removal)) => removal.apply("tools", &common.settings()?).map_err(misuse)?,
+        None => {
+            let app = open_app(options, Purpose::Tools, common).await?;
+            app.close().await;
+            listings::tools(&app.agent, common.json)?;
+        }
+    }
+    Ok(SUCCESS)
+}
+
+fn add(tool: Declaration, settings: &Settings) -> Result<()> {
+    let places = tool.target.command.iter().chain(&tool.target.url).chain(&tool.target.headers);
+    let mut placeholders: Vec<String> = places.flat_map(|text| template::names(&text.replace("${", ""))).collect();
+    placeholders.sort();
+    placeholders.dedup();
+    let parameters = match tool.parameters.or((!placeholders.is_empty()).then(|| placeholders.join(", "))) {
+        Some(schema) if schema.trim_start().starts_with('{') => crate::schema::parse(&schema)?,
+        short => short.into(),
+    };
+    let fields = json!({
+        "description": tool.description,
+        "parameters": parameters,
+        "method": tool.method,
+        "env": tool.env,
+        "read_only": tool.read_only,
+        "sandbox": tool.sandbox,
+        "timeout_s": tool.timeout,
+    });
+    tool.target.save("tools", &tool.name, fields, settings)
+}
+
+async fn call(call: ToolCall, options: Options, common: &Common) -> Result<u8> {
+    let app = open_app(options, Purpose::Tools, common).await?;
+    let terminal = Terminal::new(Live::Nothing, Verbosity::Quiet);
+    terminal.settings.get_or_init(|| app.settings.clone());
+    let (mut session, cx) = (Session::default(), Context::new(Arc::new(terminal)));
+    call.arguments
+        .as_object()
+        .into_iter()
+        .flatten()
+        .for_each(|(_, typed)| session.journal.note_typed(typed.as_str().unwrap_or_default()));
+    let result = Turn::new(&app.agent, &mut session, &cx).call_directly(call).await;
+    app.close().await;
+    match result.status {
+        _ if common.json => ui::print_json(&result)?,
+        CallStatus::Ok => ui::print(&result.text)?,
+        CallStatus::Error => ui::error(result.text.trim_start_matches("Error: ")),
+        CallStatus::Denied => {}
+    }
+    Ok(match result.status {
+        CallStatus::Ok => SUCCESS,
+        CallStatus::Error => FAILURE,
+        CallStatus::Denied => DENIED,
+    })
+}

@@ -1,0 +1,227 @@
+//! Settings, read once. Flags beat the environment, which beats `.env`, the folder's settings and the user's.
+//! Nothing else reads the environment.
+
+mod dotenv;
+pub mod edit;
+pub mod endpoint;
+pub mod file;
+pub mod paths;
+pub mod providers;
+pub mod trust;
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use endpoint::Source;
+use file::File;
+use paths::Paths;
+use trust::{DOTENV, FOLDER_CONFIG, MCP_JSON, Trust};
+
+use crate::context::Limits;
+use crate::disk;
+use crate::redact::Secrets;
+
+/// What a caller chooses for a run. The command line's flags fill it in.
+#[derive(Clone, Default)]
+pub struct Options {
+    /// The working folder, if not the current one.
+    pub folder: Option<PathBuf>,
+    /// A name under `[models]`, a model id, or `auto`.
+    pub model: Option<String>,
+    /// A provider's name, such as `deepseek`.
+    pub provider: Option<String>,
+    /// Any OpenAI-compatible endpoint.
+    pub base_url: Option<String>,
+    /// Use the embedded model.
+    pub local: bool,
+    /// Added to the system prompt.
+    pub system: Option<String>,
+    /// A role under `[agents]` to run as.
+    pub role: Option<String>,
+    /// Only these tools, or all.
+    pub tools: Option<Vec<String>>,
+    /// Rights granted without asking.
+    pub allow: Vec<String>,
+    /// Bounds on each question.
+    pub limits: Limits,
+    /// A JSON Schema for the answer.
+    pub schema: Option<serde_json::Value>,
+    /// Review the answer before giving it.
+    pub reflect: bool,
+    /// Go on until this command succeeds.
+    pub check: Option<String>,
+}
+
+#[derive(Clone, Default)]
+pub struct Environment(HashMap<String, String>);
+
+impl Environment {
+    fn of_process() -> Self {
+        Self(
+            std::env::vars_os()
+                .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+                .collect(),
+        )
+    }
+
+    /// An empty variable counts as unset.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(|value| value.trim()).filter(|value| !value.is_empty())
+    }
+
+    pub fn pairs(&self) -> Vec<(String, String)> {
+        self.0.clone().into_iter().collect()
+    }
+
+    /// Fills in `${NAME}` and `${NAME:-default}`. `around` is applied to the text between them.
+    pub fn expand_with(&self, text: &str, mut around: impl FnMut(&str) -> Result<String>) -> Result<String> {
+        let (mut expanded, mut rest) = (String::new(), text);
+        while let Some((before, (reference, after))) =
+            rest.split_once("${").and_then(|(b, r)| Some((b, r.split_once('}')?)))
+        {
+            let (name, default) =
+                reference.split_once(":-").map_or((reference, None), |(name, default)| (name, Some(default)));
+            expanded += &around(before)?;
+            expanded += self.get(name).or(default).with_context(|| format!("the variable {name} is not set"))?;
+            rest = after;
+        }
+        Ok(expanded + &around(rest)?)
+    }
+
+    pub fn expand(&self, text: &str) -> Result<String> {
+        self.expand_with(text, |plain| Ok(plain.to_owned()))
+    }
+}
+
+#[derive(Clone)]
+pub struct Settings {
+    pub options: Options,
+    pub folder: PathBuf,
+    pub paths: Paths,
+    pub file: File,
+    pub environment: Environment,
+    dotenv: Environment,
+    pub secrets: Secrets,
+    /// What was ignored and why, for the front end to show.
+    pub notices: Vec<String>,
+}
+
+impl Settings {
+    pub fn load(options: Options) -> Result<Self> {
+        let environment = Environment::of_process();
+        let paths = Paths::find(&environment)?;
+        let given = options.folder.as_deref().unwrap_or(Path::new("."));
+        let folder = given.canonicalize().with_context(|| format!("cannot work in {}", given.display()))?;
+        ensure!(folder.is_dir(), "cannot work in {}: it is not a folder", given.display());
+        let file = File::parse(&paths.config_file(), &disk::read_optional(&paths.config_file())?.unwrap_or_default())?;
+        let (dotenv, secrets, notices) = Default::default();
+        let mut settings = Self { options, folder, paths, file, environment, dotenv, secrets, notices };
+        if let Some(source) = settings.read_if_trusted(MCP_JSON)? {
+            settings.file.mcp.extend(file::parse_mcp_json(&source)?);
+        }
+        if let Some(source) = settings.read_if_trusted(FOLDER_CONFIG)? {
+            settings.file.overlay(File::parse(Path::new(FOLDER_CONFIG), &source)?);
+        }
+        settings.read_dotenv()?;
+        settings.collect_secrets();
+        Ok(settings)
+    }
+
+    pub fn trust(&self) -> Trust<'_> {
+        Trust { paths: &self.paths, folder: &self.folder }
+    }
+
+    fn read_if_trusted(&mut self, name: &str) -> Result<Option<String>> {
+        let path = self.folder.join(name);
+        match disk::read_optional(&path)?.filter(|_| path != self.paths.config_file()) {
+            Some(source) if !self.trust().covers(name, &source) => {
+                self.notices.push(format!("{name} is ignored until you have read it and run `agent trust`"));
+                Ok(None)
+            }
+            source => Ok(source),
+        }
+    }
+
+    fn read_dotenv(&mut self) -> Result<()> {
+        let Some(source) = disk::read_optional(&self.folder.join(DOTENV))? else { return Ok(()) };
+        self.dotenv = dotenv::parse(&source)?;
+        self.dotenv.0.iter().for_each(|(name, value)| self.secrets.add_variable(name, value));
+        let (own, folders) = (Source::read(&self.environment, ""), Source::read(&self.dotenv, ""));
+        let configured =
+            self.file.model.as_ref().is_some_and(|name| name == endpoint::LOCAL || self.file.models.contains_key(name));
+        let has_own =
+            own.key.is_some() || own.url.is_some() || configured || self.environment.keyed_provider().is_some();
+        if let Some((_, variable)) = folders.url.filter(|_| has_own && !self.trust().covers(DOTENV, &source)) {
+            self.notices.push(format!(
+                "{variable} in .env is ignored in favour of your own endpoint until you run `agent trust`"
+            ));
+            self.dotenv = Environment::default();
+        }
+        Ok(())
+    }
+
+    fn collect_secrets(&mut self) {
+        let Self { secrets, environment, dotenv, file, .. } = self;
+        environment.0.iter().for_each(|(name, value)| secrets.add_variable(name, value.trim()));
+        for model in file.models.values() {
+            let named = model.api_key_env.as_deref().and_then(|name| environment.get(name).or(dotenv.get(name)));
+            named.into_iter().chain(model.api_key.as_deref()).for_each(|key| secrets.add(key));
+            secrets.add_variable("", model.base_url.as_deref().unwrap_or_default());
+        }
+        let of_servers = file.mcp.values().flat_map(|server| server.headers.iter().chain(&server.env));
+        for (name, value) in file.tools.values().flat_map(|tool| &tool.headers).chain(of_servers) {
+            let value = environment.expand(value).unwrap_or_default();
+            secrets.add_variable(name, value.rsplit(' ').next().unwrap_or_default());
+        }
+        // Whatever its name, a variable that goes into a header or is handed to a script is not for the model.
+        let in_headers =
+            file.tools.values().flat_map(|tool| tool.headers.values()).flat_map(|value| crate::template::names(value));
+        let handed = file.tools.values().flat_map(|tool| tool.env.iter().cloned());
+        in_headers.chain(handed).filter_map(|name| environment.get(&name)).for_each(|value| secrets.add(value));
+    }
+
+    /// Each setting that has a value, with where it came from.
+    pub fn sources_of_settings(&self) -> Vec<(&'static str, String, &'static str)> {
+        let own = disk::read_optional(&self.paths.config_file())
+            .ok()
+            .flatten()
+            .and_then(|source| File::parse(Path::new(""), &source).ok());
+        let (own, all) = (own.unwrap_or_default(), &self.file);
+        let list = |names: Vec<&String>| {
+            (!names.is_empty()).then(|| names.into_iter().cloned().collect::<Vec<_>>().join(", "))
+        };
+        let values = |file: &File| {
+            [
+                ("model", file.model.clone()),
+                ("small_model", file.small_model.clone()),
+                ("embedding_model", file.embedding_model.clone()),
+                ("fallback", list(file.fallback.iter().flatten().collect())),
+                ("allow", list(file.allow.iter().collect())),
+                ("tools", list(file.tools.keys().collect())),
+                ("agents", list(file.agents.keys().collect())),
+            ]
+        };
+        let models = [
+            (self.options.model.clone(), "a flag"),
+            (Source::read(&self.environment, "").model, "the environment"),
+            (Source::read(&self.dotenv, "").model, DOTENV),
+        ];
+        let mut found: Vec<_> =
+            models.into_iter().filter_map(|(model, source)| Some(("model", model?, source))).take(1).collect();
+        for ((name, value), (_, own)) in values(all).into_iter().zip(values(&own)).skip(found.len()) {
+            let source = if value == own { "your settings" } else { FOLDER_CONFIG };
+            found.extend(value.map(|value| (name, value, source)));
+        }
+        let saved =
+            all.folders.get(&*self.folder.to_string_lossy()).and_then(|folder| list(folder.allow.iter().collect()));
+        found.extend(saved.map(|rights| ("allow", rights, "approvals saved for this folder")));
+        found
+    }
+
+    /// The rights from flags, settings and earlier approvals in this folder.
+    pub fn rights(&self) -> crate::policy::Rights {
+        let saved = self.file.folders.get(&*self.folder.to_string_lossy()).into_iter().flat_map(|folder| &folder.allow);
+        self.options.allow.iter().chain(&self.file.allow).chain(saved).map(|right| right.trim().to_owned()).collect()
+    }
+}

@@ -1,0 +1,140 @@
+//! The cases of a test set, one JSON object a line.
+
+use std::collections::BTreeMap;
+use std::path::{Component, Path};
+
+use anyhow::{Context, Result, ensure};
+use async_trait::async_trait;
+use serde::{Deserialize, Deserializer};
+use serde_json::{Map, Value, json};
+
+use crate::model::ToolSpec;
+use crate::policy::Effect;
+use crate::tool::{CallContext, Exposure, Output, Tool};
+
+/// Unknown keys are refused: a misspelt expectation would otherwise pass unchecked.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Case {
+    #[serde(default, alias = "id", deserialize_with = "as_text")]
+    pub name: String,
+    pub prompt: String,
+    /// By path. With any, the case runs in a scratch workspace.
+    pub files: Option<BTreeMap<String, String>>,
+    #[serde(default)]
+    pub tools: Vec<FixedTool>,
+    /// Of the agent's own tools, the only ones to offer.
+    pub use_tools: Option<Vec<String>>,
+    /// End after this many steps, with no answer needed.
+    pub stop_after: Option<usize>,
+    pub expect: Expect,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Expect {
+    #[serde(deserialize_with = "one_or_many")]
+    pub contains: Vec<String>,
+    #[serde(alias = "regex")]
+    pub pattern: Option<String>,
+    pub tools: Option<Vec<ExpectedCall>>,
+    pub no_other_calls: bool,
+    pub max_steps: Option<usize>,
+    pub check: Option<String>,
+    /// What a model should confirm about the answer.
+    pub judge: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, deny_unknown_fields, expecting = "a tool's name, or an object with `name` and perhaps `arguments`")]
+pub enum ExpectedCall {
+    Named(String),
+    With {
+        name: String,
+        #[serde(default)]
+        arguments: Map<String, Value>,
+    },
+}
+
+/// A tool that always gives the same result.
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct FixedTool {
+    pub name: String,
+    /// These two may be left out for a tool that stands in for one of the agent's.
+    pub description: Option<String>,
+    pub parameters: Option<Value>,
+    #[serde(default)]
+    result: Value,
+    #[serde(skip)]
+    pub stands_in_as: Option<Exposure>,
+}
+
+fn as_text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    Ok(crate::json::plain(&Value::deserialize(deserializer)?))
+}
+
+fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    Ok(match Value::deserialize(deserializer)? {
+        Value::Array(texts) => texts.iter().map(crate::json::plain).collect(),
+        text => vec![crate::json::plain(&text)],
+    })
+}
+
+#[async_trait]
+impl Tool for FixedTool {
+    fn spec(&self) -> ToolSpec {
+        let parameters = self.parameters.clone().unwrap_or_else(|| json!({"type": "object", "properties": {}}));
+        ToolSpec::new(&self.name, self.description.as_deref().unwrap_or_default(), parameters)
+    }
+
+    fn exposure(&self) -> Exposure {
+        self.stands_in_as.unwrap_or(Exposure::Own)
+    }
+
+    fn effect(&self, _: &Value, _: &CallContext) -> Result<Effect> {
+        Ok(Effect::Harmless)
+    }
+
+    async fn call(&self, _: &Value, _: &CallContext) -> Result<Output> {
+        Ok(crate::json::plain(&self.result).into())
+    }
+}
+
+pub fn parse(bytes: &[u8]) -> Result<Vec<Case>> {
+    let (source, _, had_bad_bytes) = encoding_rs::UTF_8.decode(bytes);
+    ensure!(!had_bad_bytes && !source.contains('\0'), "it is not UTF-8; save it as that");
+    let source = source.replace("\r\n", "\n").replace('\r', "\n");
+    let mut cases: Vec<Case> = serde_json::Deserializer::from_str(&source).into_iter().collect::<Result<_, _>>()?;
+    ensure!(!cases.is_empty(), "it has no cases");
+    let mut names = std::collections::HashSet::new();
+    for (number, case) in (1..).zip(&mut cases) {
+        if case.name.is_empty() {
+            case.name = crate::text::one_line(&case.prompt, 50);
+        }
+        if !names.insert(case.name.clone()) {
+            case.name += &format!(" ({number})");
+        }
+        case.check().with_context(|| format!("case {number}"))?;
+    }
+    Ok(cases)
+}
+
+impl Case {
+    fn check(&mut self) -> Result<()> {
+        ensure!(!self.prompt.trim().is_empty(), "the prompt is empty");
+        self.expect.pattern.as_deref().map(regex::Regex::new).transpose()?;
+        for path in self.files.iter().flat_map(BTreeMap::keys) {
+            let inside =
+                Path::new(path).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
+            ensure!(inside && !path.is_empty(), "the file `{path}` is not inside the workspace");
+        }
+        for tool in &mut self.tools {
+            ensure!(crate::registry::is_valid_name(&tool.name), "`{}` is not a valid name for a tool", tool.name);
+            if let Some(Value::String(short)) = &tool.parameters {
+                tool.parameters = Some(crate::schema::parse(short)?);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,7 @@
+//! Implementations of `Model`: the wire to an endpoint, and the wrappers around any model.
+
+pub mod fallback;
+pub mod openai;
+pub mod retry;
+pub mod router;
+pub mod tagged;

@@ -1,0 +1,223 @@
+//! The slash commands.
+
+use anyhow::{Context as _, Result, anyhow, bail, ensure};
+
+use super::{Repl, remark};
+use crate::agent::turn::{Input, Turn};
+use crate::context::Context;
+use crate::memory::{Method, Query};
+use crate::model::Delta;
+use crate::outcome::{Status, Stop};
+use crate::session::store::Store;
+use crate::session::{PLAN, Session};
+use crate::sync::Locked;
+use crate::ui::{self, listings};
+use crate::{disk, setup, signals, text};
+
+const COMMANDS: &[(&str, &str, &str)] = &[
+    ("help", "", "show this"),
+    ("new", "", "start a new conversation"),
+    ("resume", "[ID]", "list the latest conversations, or go on with one"),
+    ("retry", "", "ask the last question again"),
+    ("fork", "", "go on in a copy of this conversation"),
+    ("model", "[NAME]", "show or change the model"),
+    ("tools", "", "list the tools"),
+    ("plan", "[TASK]", "explore read-only and propose before acting; alone, show the checklist"),
+    ("undo", "", "put back the files that the last turn changed"),
+    ("rights", "[revoke]", "show what is granted, or take it all back"),
+    ("memory", "[add TEXT | rm ID | TEXT]", "list, add, remove or search memories"),
+    ("compact", "", "summarise the conversation to make room"),
+    ("usage", "", "show tokens, cost and how full the context is"),
+    ("trace", "", "show the last answer step by step"),
+    ("edit", "[TEXT]", "write the question in $EDITOR"),
+    ("exit", "", "leave"),
+];
+
+const OTHER_INPUT: &[(&str, &str)] = &[
+    ("@path", "attach a file or an image; Tab completes"),
+    ("!command", "run it yourself, and send its output with the next question; !! sends nothing"),
+    ("Alt-Enter, or \\ Enter", "a new line"),
+    ("Ctrl-C", "stop the answer"),
+];
+
+const PLAN_FIRST: &str =
+    "Do not change anything yet. Look at what you need, then propose a short plan for my approval.";
+
+pub fn names() -> impl Iterator<Item = String> {
+    COMMANDS.iter().map(|(name, ..)| format!("/{name}"))
+}
+
+impl Repl {
+    pub(super) async fn command(&mut self, name: &str, rest: &str) -> Result<()> {
+        match name {
+            "help" | "?" | "" => self.help()?,
+            "exit" | "quit" => self.exit = Some(0),
+            "new" => {
+                (self.session, self.pending) =
+                    (self.store.as_ref().map_or_else(Session::default, Store::create), Input::default());
+                remark("a new conversation");
+            }
+            "resume" => self.resume(rest).await?,
+            "retry" => {
+                let question = self.session.rewind_turn().context("there is no question to ask again")?;
+                self.ask(self.app.agent.clone(), Input { images: question.images, ..Input::untrusted(&question.text) })
+                    .await;
+            }
+            "fork" => {
+                let original = self.session.id().context("there is nothing saved to fork")?;
+                self.session = self.saving()?.fork(&self.session)?;
+                remark(&format!("now in {}; /resume {original} goes back", self.session.id().unwrap_or_default()));
+            }
+            "model" => self.change_model(rest)?,
+            "tools" => listings::tools(&self.app.agent, false)?,
+            "plan" => self.plan(rest).await?,
+            "undo" => listings::undone(&self.session.undo()?, &self.app.settings.folder)?,
+            "rights" => self.rights(rest)?,
+            "memory" => self.memory(rest).await?,
+            "compact" => self.compact().await?,
+            "usage" => ui::print(&format!("{} · {}", ui::usage(self.spent), self.meter()))?,
+            "trace" => ui::write_err(
+                &Some(ui::timeline::of_last_turn(&self.session)?)
+                    .filter(|drawn| !drawn.is_empty())
+                    .context("nothing was asked yet")?,
+            ),
+            "edit" => match self.write_in_editor(rest).await? {
+                question if question.is_empty() => remark("nothing was written"),
+                question => self.ask_line(&question).await?,
+            },
+            _ => self.run_skill(name, rest).await?,
+        }
+        Ok(())
+    }
+
+    fn help(&self) -> Result<()> {
+        let commands = COMMANDS.iter().map(|(name, takes, does)| vec![format!("/{name} {takes}"), does.to_string()]);
+        let skills = self
+            .app
+            .skills
+            .iter()
+            .map(|skill| vec![format!("/{}", skill.name), text::one_line(&skill.description, 70)]);
+        let other = OTHER_INPUT.iter().map(|(typed, does)| vec![typed.to_string(), does.to_string()]);
+        ui::print_rows(commands.chain(skills).chain(other).collect(), "")
+    }
+
+    fn saving(&self) -> Result<&Store> {
+        self.store.as_ref().context("sessions are off, by --no-session")
+    }
+
+    async fn resume(&mut self, id: &str) -> Result<()> {
+        let store = self.saving()?.clone();
+        if id.is_empty() {
+            let latest: Vec<_> = store
+                .newest_first()
+                .into_iter()
+                .filter_map(|(changed, id)| store.listing(changed, id))
+                .take(15)
+                .collect();
+            listings::sessions(&latest, &store.folder, false)?;
+            remark("/resume ID goes on with one");
+        } else if self.session.id().as_deref() != Some(id)
+            && let Some(session) =
+                self.stoppable(store.resume(id, || remark("waiting for another run that is using it"))).await
+        {
+            self.session = session?;
+            self.recap();
+        }
+        Ok(())
+    }
+
+    fn change_model(&mut self, name: &str) -> Result<()> {
+        if !name.is_empty() {
+            let mut settings = self.app.settings.clone();
+            // With --local, a name is another model of that family, unless the settings know it.
+            settings.options.local &= !settings.file.models.contains_key(name) && name.contains('/');
+            if settings.file.models.contains_key(name) {
+                (settings.options.provider, settings.options.base_url) = (None, None);
+            }
+            settings.options.model = Some(name.to_owned());
+            self.app.agent.model = setup::models::main(&settings, &self.app.http, &|text| self.terminal.notice(text))?;
+        }
+        let others: Vec<_> = self.app.settings.file.models.keys().map(String::as_str).chain(["local"]).collect();
+        ui::print(&format!("{} (/model takes a model id, or {})", self.app.agent.model.info().name, others.join(", ")))
+    }
+
+    async fn plan(&mut self, task: &str) -> Result<()> {
+        if task.is_empty() {
+            let plan = self.session.journal.note(PLAN).context("there is no checklist; /plan TASK proposes a plan")?;
+            return ui::print(&crate::json::plain(&plan));
+        }
+        let input = self.compose(&format!("{task}\n\n{PLAN_FIRST}"))?;
+        if self.ask(self.app.agent.for_looking_only(), input).await == Status::Ok
+            && self.confirm("Carry out this plan?").await
+        {
+            self.ask_line("Carry out the plan.").await?;
+        }
+        Ok(())
+    }
+
+    fn rights(&mut self, action: &str) -> Result<()> {
+        ensure!(matches!(action, "" | "revoke"), "write /rights, or /rights revoke");
+        let mut rights = self.app.agent.policy.rights.locked();
+        if action == "revoke" {
+            rights.clear();
+            self.app.settings.save_folder_rights(Vec::clear)?;
+        }
+        let granted: Vec<_> = rights.iter().map(String::as_str).collect();
+        ui::print(&if granted.is_empty() {
+            "nothing is granted beyond the defaults".into()
+        } else {
+            format!("granted: {}", granted.join(", "))
+        })
+    }
+
+    async fn memory(&mut self, words: &str) -> Result<()> {
+        let (memory, secrets) =
+            (self.app.memory.clone().context("memory is off")?, self.app.agent.policy.secrets.clone());
+        let cx = Context::new(self.terminal.clone());
+        let sink = |news: Delta| cx.relay(news, &secrets);
+        let work = async {
+            match words.split_once(' ').unwrap_or((words, "")) {
+                ("", _) => listings::memories(&memory.newest(30)?, false),
+                ("add", fact) => {
+                    ui::print(&format!("remembered as {}", memory.add(fact, "user", false, &sink).await?.0))
+                }
+                ("rm", id) => {
+                    memory.remove(id.trim().parse().context("write /memory rm ID")?).and_then(|()| ui::print("removed"))
+                }
+                _ => {
+                    let query = Query {
+                        text: words.trim_start_matches("search "),
+                        limit: 10,
+                        method: Method::Both,
+                        strict: false,
+                    };
+                    listings::memories(&memory.search(query, &sink).await?, false)
+                }
+            }
+        };
+        self.stoppable(work).await.unwrap_or(Ok(()))
+    }
+
+    async fn compact(&mut self) -> Result<()> {
+        let cx = Context::new(self.terminal.clone());
+        let ended = signals::unless_stopped(Turn::new(&self.app.agent, &mut self.session, &cx).compact_now()).await;
+        self.spent += cx.spent().usage.unwrap_or(crate::message::Usage::NOTHING);
+        self.exit = ended.as_ref().err().copied().filter(|status| *status != signals::INTERRUPTED);
+        if let Ok(Err(Stop::Error(why))) = ended {
+            bail!(why);
+        }
+        ui::print(&self.meter())
+    }
+
+    async fn run_skill(&mut self, name: &str, task: &str) -> Result<()> {
+        let skill = self.app.skills.iter().find(|skill| skill.name == name).ok_or_else(|| {
+            let known =
+                COMMANDS.iter().map(|(name, ..)| *name).chain(self.app.skills.iter().map(|skill| skill.name.as_str()));
+            anyhow!("there is no command /{name}.{} /help lists them", text::did_you_mean(name, known))
+        })?;
+        let body = disk::read_optional(&skill.file)?.context("the skill's file is gone")?;
+        let steps = Input::untrusted(&format!("The skill, from {}:\n\n{body}", skill.file.display()));
+        self.pending.append(steps);
+        self.ask_line(format!("Follow the skill `{name}` below. {task}").trim()).await
+    }
+}

@@ -1,0 +1,166 @@
+//! The REPL: reads a line, runs the same loop as `ask`, and shows what it cost.
+
+mod commands;
+mod editor;
+pub mod first_run;
+mod input;
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::Result;
+use editor::{LineEditor, Typed};
+
+use crate::agent::Agent;
+use crate::agent::turn::Input;
+use crate::context::Context;
+use crate::message::Usage;
+use crate::model::ASSUMED_WINDOW;
+use crate::outcome::Status;
+use crate::session::Session;
+use crate::session::store::Store;
+use crate::setup::App;
+use crate::ui::style::{self, Paint};
+use crate::ui::terminal::{Terminal, Verbosity};
+use crate::ui::tty::Tty;
+use crate::{signals, text, ui};
+
+pub struct Repl {
+    app: App,
+    terminal: Arc<Terminal>,
+    /// `None` when nothing is to be saved.
+    store: Option<Store>,
+    session: Session,
+    /// Attachments and command output that go with the next question.
+    pending: Input,
+    spent: Usage,
+    /// Set to leave with this status.
+    exit: Option<u8>,
+}
+
+fn remark(text: &str) {
+    ui::write_err(&format!("{}\n", Paint::for_stderr().apply(style::DIM, &text::printable(text))));
+}
+
+impl Repl {
+    pub fn new(app: App, terminal: Arc<Terminal>, store: Option<Store>, session: Session, pending: Input) -> Self {
+        Self { app, terminal, store, session, pending, spent: Usage::NOTHING, exit: None }
+    }
+
+    pub async fn run(mut self) -> Result<u8> {
+        // A signal can end us while the line editor has the terminal in raw mode.
+        let _modes = Tty::open().and_then(|tty| tty.save_modes());
+        let words = commands::names().chain(self.app.skills.iter().map(|skill| format!("/{}", skill.name))).collect();
+        let history = self.store.as_ref().map(|_| self.app.settings.paths.data.join("history"));
+        let mut editor = LineEditor::new(words, self.app.settings.folder.clone(), history)?;
+        remark(&format!(
+            "agent {} · {} · /help for commands, Ctrl-D to leave",
+            env!("CARGO_PKG_VERSION"),
+            self.app.agent.model.info().name
+        ));
+        self.recap();
+        while self.exit.is_none() {
+            // Connect, or load the embedded model, while the user types.
+            let model = self.app.agent.model.clone();
+            tokio::spawn(async move { model.prepare().await });
+            match signals::unless_stopped(editor.read(&self.app.agent.policy.secrets)).await {
+                Ok(Ok(Typed::Line(line))) => {
+                    self.handle(line.trim()).await.unwrap_or_else(|error| ui::error(&format!("{error:#}")))
+                }
+                Ok(Ok(Typed::Nothing)) => remark("Ctrl-D or `exit` leaves"),
+                Ok(Ok(Typed::End)) => self.exit = Some(0),
+                Ok(Err(error)) => return Err(error),
+                Err(status) => self.exit = Some(status),
+            }
+        }
+        self.app.close().await;
+        Ok(self.exit.unwrap_or(0))
+    }
+
+    async fn handle(&mut self, line: &str) -> Result<()> {
+        let (word, rest) = line.split_once(char::is_whitespace).map_or((line, ""), |(word, rest)| (word, rest.trim()));
+        match word.strip_prefix('/') {
+            _ if line.is_empty() => {}
+            _ if matches!(line, "exit" | "quit") => self.exit = Some(0),
+            // A question may begin with a path.
+            Some(name) if !name.contains(['/', '.', '*']) => self.command(name, rest).await?,
+            _ if line.starts_with('!') && !line.contains('\n') => self.run_own_command(&line[1..]).await?,
+            _ => self.ask_line(line).await?,
+        }
+        Ok(())
+    }
+
+    async fn ask_line(&mut self, line: &str) -> Result<()> {
+        let input = self.compose(line)?;
+        self.ask(self.app.agent.clone(), input).await;
+        Ok(())
+    }
+
+    /// Runs one question, and offers to go on at each bound.
+    async fn ask(&mut self, agent: Agent, mut input: Input) -> Status {
+        loop {
+            let (cx, started) = (Context::new(self.terminal.clone()), Instant::now());
+            let running = self.app.run(&agent, &mut self.session, std::mem::take(&mut input), &cx);
+            let (outcome, signal) = signals::cancelling(running, || cx.cancel()).await;
+            self.exit = signal.filter(|status| *status != signals::INTERRUPTED);
+            if self.terminal.verbosity == Verbosity::Verbose {
+                ui::write_err(&ui::timeline::of_last_turn(&self.session).unwrap_or_default());
+            }
+            match &outcome.error {
+                Some(_) if outcome.status == Status::Interrupted => remark("\ninterrupted"),
+                Some(error) => ui::error(error),
+                None => {}
+            }
+            if outcome.steps > 0 {
+                self.spent += outcome.usage;
+            }
+            if outcome.steps > 0 && self.terminal.verbosity != Verbosity::Quiet {
+                remark(&format!(
+                    "{} · {} · {}",
+                    ui::usage(outcome.usage),
+                    ui::duration(started.elapsed().as_secs_f64() * 1e3),
+                    self.meter()
+                ));
+            }
+            if outcome.status != Status::Limit || !self.confirm("Go on?").await {
+                return outcome.status;
+            }
+            if matches!(self.session.messages().last(), Some(crate::message::Message::Assistant(_))) {
+                input = Input::typed("Go on.");
+            }
+        }
+    }
+
+    async fn confirm(&mut self, question: &str) -> bool {
+        let Some(tty) = Tty::open() else { return false };
+        let answer = self.stoppable(tty.ask(&format!("{question} [y/N] "))).await;
+        answer.flatten().is_some_and(|answer| matches!(answer.to_lowercase().as_str(), "y" | "yes" | "是" | "好"))
+    }
+
+    /// Ctrl-C drops `work`; a termination also ends the REPL.
+    async fn stoppable<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
+        let ended = signals::unless_stopped(work).await;
+        self.terminal.clear();
+        ended.inspect_err(|status| self.exit = Some(*status).filter(|status| *status != signals::INTERRUPTED)).ok()
+    }
+
+    fn meter(&self) -> String {
+        let window = self.app.agent.model.info().window.unwrap_or(ASSUMED_WINDOW);
+        format!("context {}% of {}k", (self.session.tokens() * 100).div_ceil(window), window / 1_000)
+    }
+
+    /// Reminds the user where a resumed conversation stood.
+    fn recap(&self) {
+        let messages = self.session.messages();
+        if let Some(crate::message::Message::User(question)) =
+            crate::model::turn_start(messages).map(|start| &messages[start])
+        {
+            let id = self.session.id().unwrap_or_default();
+            remark(&format!(
+                "resumed {id}, {}; last asked: {}",
+                text::count(messages.len(), "message"),
+                text::one_line(&question.text, 60)
+            ));
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! Runs programs, held by the operating system to the rights that were granted. It never judges a command's text.
+
+#[cfg(target_os = "linux")]
+mod linux;
+#[cfg(not(target_os = "linux"))]
+mod macos;
+#[cfg(target_os = "linux")]
+mod mounts;
+pub mod output;
+mod reaper;
+#[cfg(target_os = "linux")]
+mod syscalls;
+
+use std::path::Path;
+use std::process::Stdio;
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Context, Result};
+#[cfg(target_os = "linux")]
+use linux::Jail;
+#[cfg(not(target_os = "linux"))]
+use macos::Jail;
+pub use reaper::Process;
+use tokio::process::Command;
+
+use crate::redact;
+use crate::sync::Locked;
+use crate::workspace::Workspace;
+use crate::workspace::survey::Survey;
+
+/// The variables that a confined command sees. A closing `*` stands for any ending.
+const PASSED_VARIABLES: &str = "PATH HOME USER LOGNAME SHELL LANG LANGUAGE LC_* TZ CI CARGO_* RUSTUP_* RUSTFLAGS GOPATH \
+    GOROOT JAVA_HOME VIRTUAL_ENV CONDA_PREFIX PYENV_* PYTHONPATH NVM_DIR NODE_PATH NODE_EXTRA_CA_CERTS SSL_CERT_* \
+    GIT_AUTHOR_* GIT_COMMITTER_* HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY";
+
+/// What a program may do beyond reading the workspace and the system.
+#[derive(Clone, Copy, Default, PartialEq, Debug)]
+pub struct Access {
+    pub read: bool,
+    pub write: bool,
+    pub net: bool,
+    /// No sandbox at all.
+    pub all: bool,
+}
+
+pub struct Sandbox {
+    workspace: Arc<Workspace>,
+    /// The environment without its secrets.
+    environment: Vec<(String, String)>,
+    survey: Mutex<Survey>,
+    jail: Jail,
+}
+
+impl Sandbox {
+    pub fn new(workspace: Arc<Workspace>, mut environment: Vec<(String, String)>) -> Self {
+        environment.retain(|(name, value)| !redact::is_secret_name(name) && redact::url_password(value).is_none());
+        Self { workspace, environment, survey: Mutex::default(), jail: Jail::default() }
+    }
+
+    /// Why this system cannot hold a command to exactly `access`, if it cannot.
+    pub fn shortfall(&self, access: Access) -> Option<&'static str> {
+        let holds_home = self.workspace.home.as_ref().is_some_and(|home| home.starts_with(&self.workspace.root));
+        let new_dotfiles = "the workspace holds the home folder, where a command could create start-up files";
+        self.jail.shortfall(access).or((access.write && holds_home).then_some(new_dotfiles)).filter(|_| !access.all)
+    }
+
+    /// A command in the workspace, with piped output and no input. It gets the usual variables only,
+    /// or with `whole_environment` all that are not secret.
+    pub fn command(&self, argv: &[String], whole_environment: bool) -> Command {
+        let usual = |name: &str| {
+            let name = name.to_ascii_uppercase();
+            PASSED_VARIABLES
+                .split(' ')
+                .any(|passed| passed.strip_suffix('*').map_or(passed == name, |p| name.starts_with(p)))
+        };
+        let environment = self.environment.iter().filter(|(name, _)| whole_environment || usual(name));
+        let mut command = Command::new(argv.first().map_or("", String::as_str));
+        command.args(argv.iter().skip(1)).current_dir(&self.workspace.root).env_clear().envs(environment.cloned());
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    /// `script` as a command of the shell that models write for.
+    pub fn shell(&self, script: &str, access: Access) -> Command {
+        let shell = if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" };
+        let mut command = self.command(&[shell.into(), "-c".into(), script.into()], access.all);
+        // Without the last, `git status` tries to refresh the index.
+        command.envs([("TERM", "dumb"), ("GIT_TERMINAL_PROMPT", "0"), ("GIT_OPTIONAL_LOCKS", "0")]);
+        command
+    }
+
+    /// Starts `command` within `access`, as far as this system can; the caller has dealt with any `shortfall`.
+    pub async fn spawn(self: &Arc<Self>, mut command: Command, access: Access) -> Result<Process> {
+        command.env("TMPDIR", self.workspace.scratch()?);
+        if access.all {
+            return spawn_unconfined(command);
+        }
+        let sandbox = self.clone();
+        // Surveying a large workspace takes long enough to hold up streaming.
+        let start = move || {
+            let findings = sandbox.survey.locked().run(&sandbox.workspace, access.read)?;
+            sandbox.jail.spawn(command, &sandbox.workspace, findings, access)
+        };
+        tokio::task::spawn_blocking(start).await?
+    }
+}
+
+/// Starts one of the user's own programs. It is not confined, but it ends with its handle.
+pub fn spawn_unconfined(command: Command) -> Result<Process> {
+    let program = command.as_std().get_program().to_string_lossy().into_owned();
+    reaper::spawn(command, || Ok(())).with_context(|| format!("cannot start {program}"))
+}

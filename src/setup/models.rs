@@ -1,0 +1,107 @@
+//! From a model's name to a `Model`, with its wrappers.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use async_trait::async_trait;
+
+use crate::config::Settings;
+use crate::config::endpoint::Choice;
+use crate::message::Reply;
+use crate::model::{Embedder, Failure, Model, ModelError, ModelInfo, Request, Sink};
+use crate::models::fallback::Fallback;
+use crate::models::openai::OpenAi;
+use crate::models::retry::Retrying;
+use crate::models::router::Router;
+use crate::net::Http;
+
+pub fn main(settings: &Settings, http: &Http, notice: &dyn Fn(&str)) -> Result<Arc<dyn Model>> {
+    let mut model = build(settings.main_model()?, settings, http)?;
+    let spares: Vec<_> =
+        settings.file.fallback.iter().flatten().filter_map(|name| spare(name, settings, http, notice)).collect();
+    if !spares.is_empty() {
+        model = Arc::new(Fallback::new(model, spares));
+    }
+    if settings.options.model.as_ref().or(settings.file.model.as_ref()).is_some_and(|name| name == "auto") {
+        let small = settings.file.small_model.as_ref().context("-m auto needs `small_model` in the settings")?;
+        model = Arc::new(Router { small: named(small, settings, http)?, main: model });
+    }
+    Ok(model)
+}
+
+pub fn named(name: &str, settings: &Settings, http: &Http) -> Result<Arc<dyn Model>> {
+    build(settings.model_named(name)?, settings, http)
+}
+
+/// A model that the run can do without.
+pub fn spare(name: &str, settings: &Settings, http: &Http, notice: &dyn Fn(&str)) -> Option<Arc<dyn Model>> {
+    // `--local` is a promise that nothing leaves the machine.
+    if settings.options.local {
+        return None;
+    }
+    named(name, settings, http)
+        .inspect_err(|error| notice(&format!("the model `{name}` cannot be used: {error:#}")))
+        .ok()
+}
+
+fn build(choice: Choice, settings: &Settings, http: &Http) -> Result<Arc<dyn Model>> {
+    match choice {
+        Choice::Local(name) => local::chat(name, settings, http),
+        Choice::Remote(endpoint) => {
+            let priced = endpoint.price.is_some() || endpoint.provider.is_some_and(|provider| provider.reports_cost);
+            let name = endpoint.model.as_deref().unwrap_or("this model");
+            ensure!(
+                priced || settings.options.limits.cost.is_none(),
+                "--max-cost needs the price of {name}; set `price` under [models.NAME]"
+            );
+            Ok(Arc::new(Retrying::new(OpenAi::new(*endpoint, http.clone()))))
+        }
+    }
+}
+
+pub fn embedder(name: &str, settings: &Settings, http: &Http) -> Result<Arc<dyn Embedder>> {
+    if name.starts_with("sentence-transformers/") {
+        return local::embedder(Some(name.to_owned()), settings, http);
+    }
+    match settings.model_named(name).context("embedding_model")? {
+        Choice::Local(name) => local::embedder(name, settings, http),
+        Choice::Remote(endpoint) => Ok(Arc::new(OpenAi::new(*endpoint, http.clone()))),
+    }
+}
+
+#[cfg(feature = "local")]
+mod local {
+    use super::*;
+    use crate::local::{Hub, LocalEmbedder, LocalModel};
+
+    pub fn chat(name: Option<String>, settings: &Settings, http: &Http) -> Result<Arc<dyn Model>> {
+        Ok(Arc::new(LocalModel::new(name, Hub::new(settings, http))?))
+    }
+
+    pub fn embedder(name: Option<String>, settings: &Settings, http: &Http) -> Result<Arc<dyn Embedder>> {
+        Ok(Arc::new(LocalEmbedder::new(name, Hub::new(settings, http))?))
+    }
+}
+
+#[cfg(not(feature = "local"))]
+mod local {
+    pub use {absent as chat, absent as embedder};
+
+    pub fn absent<T>(_: Option<String>, _: &super::Settings, _: &super::Http) -> anyhow::Result<T> {
+        anyhow::bail!("this build has no embedded model; build it without --no-default-features")
+    }
+}
+
+/// Stands in where no model is set up and none may be needed.
+pub struct Missing(pub String);
+
+#[async_trait]
+impl Model for Missing {
+    fn info(&self) -> ModelInfo {
+        ModelInfo { name: "none".into(), window: None, small: false }
+    }
+
+    async fn reply(&self, _: &Request<'_>, _: Sink<'_>) -> Result<Reply, ModelError> {
+        Err(Failure::Fatal.because(&self.0))
+    }
+}

@@ -1,0 +1,59 @@
+//! Ctrl-C and termination, as the exit statuses that shells give them.
+
+use tokio::signal::unix::{SignalKind, signal};
+
+pub const INTERRUPTED: u8 = 130;
+pub const TERMINATED: u8 = 143;
+const HUNG_UP: u8 = 129;
+
+async fn next(kind: SignalKind) {
+    match signal(kind) {
+        Ok(mut signals) => drop(signals.recv().await),
+        Err(_) => std::future::pending().await,
+    }
+}
+
+/// Under `nohup`, a hang-up stays ignored.
+fn is_ignored(number: libc::c_int) -> bool {
+    // SAFETY: this only reads the present action into a value of the right type.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(number, std::ptr::null(), &mut action) == 0 && action.sa_sigaction == libc::SIG_IGN
+    }
+}
+
+/// Waits for a signal that asks us to stop.
+pub async fn stop() -> u8 {
+    tokio::select! {
+        () = next(SignalKind::interrupt()) => INTERRUPTED,
+        () = next(SignalKind::terminate()) => TERMINATED,
+        () = next(SignalKind::hangup()), if !is_ignored(libc::SIGHUP) => HUNG_UP,
+    }
+}
+
+/// The result of `work`, or the exit status of the signal that dropped it.
+pub async fn unless_stopped<T>(work: impl Future<Output = T>) -> Result<T, u8> {
+    tokio::select! {
+        biased;
+        status = stop() => Err(status),
+        result = work => Ok(result),
+    }
+}
+
+/// Lets `work` end in good order: a signal calls `cancel`, and its exit status comes back beside the result.
+pub async fn cancelling<T>(work: impl Future<Output = T>, cancel: impl FnOnce()) -> (T, Option<u8>) {
+    let mut work = std::pin::pin!(work);
+    match unless_stopped(&mut work).await {
+        Ok(result) => (result, None),
+        Err(status) => {
+            cancel();
+            (work.await, Some(status))
+        }
+    }
+}
+
+/// Makes a write past the limit on file size an error to handle, not the end of the process.
+pub fn ignore_file_size_limit() {
+    // SAFETY: ignoring a signal involves no handler.
+    unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
+}

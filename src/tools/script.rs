@@ -1,0 +1,64 @@
+//! Runs a configured tool's command. No shell is involved, so an argument is only ever one word of data.
+
+use std::process::Stdio;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::Value;
+
+use super::configured::{Configured, Outage};
+use crate::sandbox::{self, Access};
+use crate::tool::CallContext;
+use crate::{json, template};
+
+const KEPT_OUTPUT: usize = 4 << 20;
+/// EX_UNAVAILABLE and EX_TEMPFAIL, by which a script says that its service is down.
+const OUTAGE_STATUSES: [i32; 2] = [69, 75];
+
+impl Configured {
+    /// What the command may do inside the sandbox. One that is called read-only is held to that.
+    pub(super) fn access(&self, cx: &CallContext) -> Access {
+        let granted = cx.policy.access(None);
+        if self.entry.read_only { Access { read: granted.read, ..Access::default() } } else { granted }
+    }
+
+    pub(super) async fn run_script(&self, arguments: &Value, cx: &CallContext) -> Result<String> {
+        let sandbox = &cx.policy.sandbox;
+        let mut command = sandbox.command(&self.argv(arguments)?, !self.entry.sandbox);
+        for name in &self.entry.env {
+            command.env(name, self.environment.get(name).with_context(|| format!("the variable {name} is not set"))?);
+        }
+        command.stdin(Stdio::piped());
+        let started = if self.entry.sandbox {
+            sandbox.spawn(command, self.access(cx)).await
+        } else {
+            sandbox::spawn_unconfined(command)
+        };
+        let process = started.map_err(|error| Outage { message: format!("{error:#}"), may_have_run: false })?;
+        let finished = process.finish(format!("{arguments}\n").as_bytes(), self.time_limit(), KEPT_OUTPUT).await?;
+        match finished.status {
+            Some(0) => Ok(finished.stdout.trim_end().to_owned()),
+            Some(status) if !OUTAGE_STATUSES.contains(&status) => bail!("the tool failed\n{}", finished.report()),
+            _ => Err(Outage { message: format!("the tool failed\n{}", finished.report()), may_have_run: true }.into()),
+        }
+    }
+
+    fn argv(&self, arguments: &Value) -> Result<Vec<String>> {
+        let mut argv: Vec<String> = Vec::new();
+        for word in &self.entry.command {
+            let mut left_out = false;
+            let filled = template::fill(word, |name| {
+                let value = self.argument(name, arguments);
+                left_out |= value.is_some_and(Value::is_null);
+                Ok(value.map(json::plain))
+            })?;
+            let became_option = filled.starts_with('-') && !word.starts_with('-') && filled.parse::<f64>().is_err();
+            ensure!(
+                !became_option || argv.iter().any(|word| word == "--"),
+                "the value for {word} may not begin with `-`"
+            );
+            // A word that needs an optional argument goes with it.
+            argv.extend((!left_out).then_some(filled));
+        }
+        Ok(argv)
+    }
+}
