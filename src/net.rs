@@ -50,6 +50,7 @@ impl Http {
         let builder = Client::builder()
             .tls_backend_preconfigured(tls)
             .user_agent(concat!("agent/", env!("CARGO_PKG_VERSION")))
+            .pool_idle_timeout(Duration::from_secs(300))
             .connect_timeout(Duration::from_secs(10));
         Ok(if is_loopback(url) { builder.no_proxy() } else { builder })
     }

@@ -35,7 +35,9 @@ pub struct Cli {
     pub(super) ask: super::ask::Flags,
 }
 
+// Only the chosen command's options are built.
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Answer one question, from the arguments and standard input
     #[command(after_help = EXAMPLES)]

@@ -34,8 +34,8 @@ enum Action {
     Call {
         name: String,
         /// The arguments, as a JSON object
-        #[arg(default_value = "{}")]
-        json: String,
+        #[arg(value_name = "JSON", default_value = "{}")]
+        arguments: String,
     },
     /// Declare a script or an HTTP API as a tool
     #[command(after_help = "Examples:
@@ -144,7 +144,9 @@ impl Removal {
 pub async fn run(flags: Flags, common: &Common) -> Result<u8> {
     let options = Options { allow: flags.allow, ..common.options() };
     match flags.action {
-        Some(Action::Call { name, json }) => return call(ToolCall::parse("", &name, &json), options, common).await,
+        Some(Action::Call { name, arguments }) => {
+            return call(ToolCall::parse("", &name, &arguments), options, common).await;
+        }
         Some(Action::Add(declaration)) => add(declaration, &common.settings()?).map_err(misuse)?,
         Some(Action::Rm(removal)) => removal.apply("tools", &common.settings()?).map_err(misuse)?,
         None => {

@@ -1,6 +1,6 @@
 //! The Granite 4.0 transformer (its dense, attention-only form) on quantised weights, with a cache that can be cut back.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result};
 use candle_core::quantized::QMatMul;
 use candle_core::{D, DType, Device, Module, Tensor};
 use candle_nn::ops::{rms_norm, softmax_last_dim};
@@ -35,12 +35,8 @@ impl Config {
                 && config.num_local_experts == 0
                 && config.tie_word_embeddings
         };
-        let config = serde_json::from_slice(json).ok().filter(dense);
-        ensure!(
-            config.is_some(),
-            "--local runs the dense Granite 4.0 models only, such as ibm-granite/granite-4.0-1b; serve others with Ollama or llama.cpp"
-        );
-        Ok(serde_json::from_slice(json)?)
+        let others = "--local runs the dense Granite 4.0 models only, such as ibm-granite/granite-4.0-1b; serve others with Ollama or llama.cpp";
+        serde_json::from_slice(json).ok().filter(dense).context(others)
     }
 
     fn head_size(&self) -> usize {
@@ -79,8 +75,8 @@ struct Positions {
 }
 
 impl Granite {
-    pub fn load(config: Config, mut weights: Weights) -> Result<Self> {
-        let mut layer = |index: usize| {
+    pub fn load(config: Config, weights: Weights) -> Result<Self> {
+        let layer = |index: usize| {
             let name = |part: &str| format!("model.layers.{index}.{part}.weight");
             anyhow::Ok(Layer {
                 attention_norm: weights.vector(&name("input_layernorm"))?,
@@ -94,8 +90,9 @@ impl Granite {
                 cache: Tensor::zeros((2, config.num_key_value_heads, 0, config.head_size()), DType::F32, &Device::Cpu)?,
             })
         };
-        let layers = (0..config.layer_types.len()).map(&mut layer).collect::<Result<_>>()?;
+
         let (embedding, norm) = (weights.matrix("model.embed_tokens.weight")?, weights.vector("model.norm.weight")?);
+        let layers = (0..config.layer_types.len()).map(layer).collect::<Result<_>>()?;
         Ok(Self { config, embedding, layers, norm, tokens: Vec::new() })
     }
 

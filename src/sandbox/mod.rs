@@ -99,7 +99,13 @@ impl Sandbox {
         // Surveying a large workspace takes long enough to hold up streaming.
         let start = move || {
             let findings = sandbox.survey.locked().run(&sandbox.workspace, access.read)?;
-            sandbox.jail.spawn(command, &sandbox.workspace, findings, access)
+            // A new `commondir` would point git at other settings and hooks, and what does not exist cannot be protected.
+            let repositories = findings.protected.iter().filter(|path| access.write && path.ends_with("config"));
+            let forbidden =
+                repositories.map(|config| config.with_file_name("commondir")).filter(|file| !file.exists()).collect();
+            let mut process = sandbox.jail.spawn(command, &sandbox.workspace, findings, access)?;
+            process.forbidden = forbidden;
+            Ok(process)
         };
         tokio::task::spawn_blocking(start).await?
     }

@@ -7,6 +7,7 @@
 use std::io::{self, PipeWriter};
 use std::mem::zeroed;
 use std::os::fd::AsRawFd;
+use std::path::PathBuf;
 use std::ptr::{null, null_mut};
 
 use libc::{c_int, pid_t};
@@ -16,6 +17,15 @@ use tokio::process::{Child, Command};
 pub struct Process {
     pub child: Child,
     lifeline: Option<PipeWriter>,
+    /// Files that the program must not leave behind.
+    pub(super) forbidden: Vec<PathBuf>,
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.kill();
+        self.forbidden.iter().for_each(|file| drop(std::fs::remove_file(file)));
+    }
 }
 
 impl Process {
@@ -47,7 +57,7 @@ pub fn spawn(
             }
         });
     }
-    Ok(Process { child: command.spawn()?, lifeline: Some(lifeline) })
+    Ok(Process { child: command.spawn()?, lifeline: Some(lifeline), forbidden: Vec::new() })
 }
 
 extern "C" fn wake(_: c_int) {}

@@ -59,5 +59,5 @@ pub fn optional_text<'a>(arguments: &'a Value, name: &str) -> Option<&'a str> {
 }
 
 pub fn number(arguments: &Value, name: &str) -> Option<usize> {
-    arguments[name].as_u64().map(|n| n as usize)
+    crate::json::plain(&arguments[name]).parse().ok()
 }

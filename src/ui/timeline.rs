@@ -49,10 +49,14 @@ struct Drawing {
 impl Drawing {
     fn span(&mut self, span: &Span, depth: usize) {
         let (style, head, details) = match span.work {
-            Work::Step { number, reply } => {
-                (style::ACCENT, format!("step {number} {}", reply.model), vec![figures(reply), decision(reply)])
+            Work::Step { number, reply } => (
+                style::ACCENT,
+                format!("step {number} {}", model_and_waits(reply)),
+                vec![super::usage(reply.usage), decision(reply)],
+            ),
+            Work::Aside { purpose, reply } => {
+                (style::DIM, format!("{purpose} {}", model_and_waits(reply)), vec![super::usage(reply.usage)])
             }
-            Work::Aside { purpose, reply } => (style::DIM, format!("{purpose} {}", reply.model), vec![figures(reply)]),
             Work::Tool { call, result } => {
                 let arguments = call.map_or_else(String::new, |call| call.arguments.to_string());
                 let allowed = result.allowed_by.as_ref().map_or("not run".into(), |by| format!("allowed by {by}"));
@@ -84,10 +88,10 @@ impl Drawing {
     }
 }
 
-fn figures(reply: &Reply) -> String {
+fn model_and_waits(reply: &Reply) -> String {
     let first_token = reply.timing.first_token_ms.map(|ms| format!("first token {}", super::duration(ms)));
     let retries = reply.timing.retries.map(|retries| format!("retries: {retries}"));
-    first_token.into_iter().chain([super::usage(reply.usage)]).chain(retries).collect::<Vec<_>>().join(" · ")
+    [reply.model.clone()].into_iter().chain(first_token).chain(retries).collect::<Vec<_>>().join(" · ")
 }
 
 fn decision(reply: &Reply) -> String {

@@ -1,0 +1,184 @@
+//! The REPL, on a terminal.
+
+use crate::support::*;
+
+fn repl(replies: impl IntoIterator<Item = Reply>) -> (Home, Endpoint, Pty) {
+    let endpoint = Endpoint::script(replies);
+    let home = Home::with(&endpoint);
+    let pty = Pty::start(home.program(AGENT, &[]));
+    (home, endpoint, pty)
+}
+
+#[test]
+fn a_conversation_is_remembered_and_its_history_lasts() {
+    let (home, endpoint, mut pty) =
+        repl([call("calculator", json!({"expr": "6*7"})), say("It is 42."), say("Still 42.")]);
+    pty.enter(&format!("六乘八\x7f七? {KEY}"));
+    pty.shows("✓ calculator 6*7 → 6*7 = 42");
+    pty.shows("It is 42.\n200 in, 20 out · cost unknown");
+    pty.enter("Sure?");
+    pty.shows("Still 42.");
+    has!(endpoint.last().text, "六乘七?", "It is 42.");
+    pty.enter("exit");
+    assert_eq!(pty.exit_code(), 0);
+    has!(home.stored(), !KEY);
+
+    let mut pty = Pty::start(home.program(AGENT, &["-c"]));
+    pty.shows("last asked: Sure?");
+    pty.at("\n>", "\x1b[A\x1b[A");
+    pty.at("> Sure?", "\x15");
+    pty.at("\n>", "\x04");
+    assert_eq!(pty.exit_code(), 0);
+}
+
+#[test]
+fn markdown_is_rendered_and_escapes_never_reach_the_terminal() {
+    let long = "汉字".repeat(25) + "。结束";
+    let (_home, _endpoint, mut pty) = repl([say(&format!(
+        "# Title\n**注意：**这是 \x1b]0;evil\x07\n- item\n\n| 名称 | n |\n|---|--:|\n| a | 100 |\n\n{long}\n```rust\nfn x() {{}}\n```"
+    ))]);
+    pty.enter("Go.");
+    pty.shows("Title\n注意：这是 ␛]0;evil␇\n• item\n\n名称 │   n\n─────┼────\na    │ 100\n");
+    pty.shows("汉\n字。结束\n```rust\nfn x() {}");
+    has!(pty.raw(), "\x1b[35mfn\x1b[0m", !"\x1b]0;");
+}
+
+#[test]
+fn no_color_turns_colours_off() {
+    let endpoint = Endpoint::script([say("**bold** `code`")]);
+    let mut home = Home::with(&endpoint);
+    home.set("NO_COLOR", "1");
+    let pty = Pty::start(home.program(AGENT, &["ask", "-q", "Go."]));
+    pty.shows("**bold** `code`");
+    has!(pty.raw(), !"\x1b");
+}
+
+#[test]
+fn a_paste_and_a_continued_line_are_one_message_each() {
+    let (_home, endpoint, mut pty) = repl([say("One."), say("Two.")]);
+    pty.enter("\x1b[200~first\nsecond\x1b[201~");
+    pty.shows("One.");
+    pty.enter("third\\");
+    pty.at("\\", "fourth\r");
+    pty.shows("Two.");
+    assert_eq!(endpoint.seen().iter().map(Seen::prompt).collect::<Vec<_>>(), ["first\nsecond", "third\nfourth"]);
+}
+
+#[test]
+fn ctrl_c_stops_the_answer_and_the_conversation_goes_on() {
+    let slow = call("shell", json!({"command": "sleep 30"}));
+    let (_home, endpoint, mut pty) =
+        repl([say("half an answer and more").until(2, Part::Pause(30_000)), slow, say("Fine.")]);
+    for (question, sign) in [("One.", "half an"), ("Two.", "shell sleep 30")] {
+        pty.enter(question);
+        pty.shows(sign);
+        pty.press("\x03");
+    }
+    pty.enter("Three.");
+    pty.shows("Fine.");
+    has!(endpoint.last().text, "half an answer\\n[interrupted]", "Three.");
+}
+
+#[test]
+fn slash_commands_work_and_complete() {
+    let (home, endpoint, mut pty) = repl([say("First."), say("Again."), say("Forked."), say("Fresh.")]);
+    let steps = [
+        ("/he\t", "/retry"),
+        ("/tools", "get_weather"),
+        ("/modle", "Did you mean `model`"),
+        ("Question.", "First."),
+        ("/retry", "Again."),
+        ("/trace", "decides to answer"),
+        ("/usage", "200 in"),
+    ];
+    for (typed, shown) in steps {
+        pty.enter(typed);
+        pty.shows(shown);
+    }
+    has!(endpoint.last().text, "Question.", !"First.");
+    pty.enter("/fork");
+    pty.enter("/model other");
+    pty.enter("More.");
+    pty.shows("Forked.");
+    has!(endpoint.last().text, "Again.", r#""model":"other""#);
+    pty.enter("/new");
+    pty.enter("Anew.");
+    pty.shows("Fresh.");
+    has!(endpoint.last().text, !"Question.");
+    let sessions = home.run(&["sessions", "--json"]).json();
+    assert_eq!(sessions.as_array().unwrap().len(), 3);
+    pty.enter(&format!("/resume {}", sessions[2]["id"].as_str().unwrap()));
+    pty.shows("2 messages; last asked: Question.");
+    pty.enter("/memory add I like tea");
+    pty.enter("/memory");
+    pty.shows("user  I like tea");
+}
+
+#[test]
+fn files_commands_the_editor_and_skills_feed_a_question() {
+    let endpoint = Endpoint::script([say("One."), say("Two."), say("Three.")]);
+    let mut home = Home::with(&endpoint);
+    home.put("notes.txt", "file-text");
+    home.put(".agents/skills/release/SKILL.md", "---\ndescription: x\n---\nskill-body");
+    home.set("EDITOR", "echo from-editor >");
+    let mut pty = Pty::start(home.program(AGENT, &[]));
+    pty.enter("!echo shared-$((1+1))");
+    pty.enter("!!echo private-$((1+1))");
+    pty.enter("看@not\t的内容");
+    pty.shows("One.");
+    has!(endpoint.last().prompt(), "file-text", "shared-2", !"private-2");
+    pty.enter("/edit");
+    pty.shows("Two.");
+    assert_eq!(endpoint.last().prompt(), "from-editor");
+    pty.enter("/release 1.2");
+    pty.shows("Three.");
+    has!(endpoint.last().prompt(), "1.2", "skill-body");
+}
+
+#[test]
+fn plan_changes_nothing_until_it_is_approved_and_undo_takes_it_back() {
+    let write = || call("write_file", json!({"path": "a", "content": "x"}));
+    let endpoint = Endpoint::script([
+        write(),
+        call("shell", json!({"command": "touch a"})),
+        say("I would write a."),
+        write(),
+        say("Written."),
+    ]);
+    let home = Home::with(&endpoint);
+    let mut pty = Pty::start(home.program(AGENT, &["--allow", "write"]));
+    pty.enter("/plan make a");
+    pty.shows("I would write a.");
+    assert_eq!(home.read("a"), "(missing)");
+    pty.at("[y/N]", "y\r");
+    pty.shows("Written.");
+    assert_eq!(home.read("a"), "x");
+    pty.enter("/undo");
+    pty.shows("put back a");
+    assert_eq!(home.read("a"), "(missing)");
+}
+
+#[test]
+fn at_a_bound_it_offers_to_go_on() {
+    let endpoint = Endpoint::script([call("get_time", json!({})), say("Noon.")]);
+    let home = Home::with(&endpoint);
+    let mut pty = Pty::start(home.program(AGENT, &["--max-steps", "1"]));
+    pty.enter("Time?");
+    pty.at("Go on? [y/N]", "y\r");
+    pty.shows("Noon.");
+}
+
+#[test]
+fn the_first_run_leads_to_an_answer_and_saves_the_choice() {
+    let (home, endpoint) = (Home::new(), Endpoint::script([say("Hello.")]));
+    let mut pty = Pty::start(home.program(AGENT, &[]));
+    pty.at("server:", &format!("{}\r", endpoint.url));
+    pty.shows("not shown):");
+    pty.press(&format!("{KEY}\r"));
+    pty.at("server has]:", "\r");
+    pty.enter("Hi.");
+    pty.shows("Hello.");
+    has!(pty.raw(), !KEY);
+    assert_eq!(home.run(&["ask", "Again."]).out, "Hello.\n");
+    has!(endpoint.last().head, KEY);
+}
