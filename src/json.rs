@@ -4,7 +4,7 @@ use serde_json::{Error, Value};
 
 /// Parses `text`, forgiving a code fence, trailing commas and raw line breaks inside strings.
 pub fn parse_forgiving(text: &str) -> Result<Value, Error> {
-    serde_json::from_str(text).or_else(|_| serde_json::from_str(&mend(unfenced(text))))
+    serde_json::from_str(text).or_else(|_| serde_json::from_str(&mended(text)))
 }
 
 /// Parses a tool call's arguments, which may also be missing or encoded twice.
@@ -36,7 +36,8 @@ fn unfenced(text: &str) -> &str {
     inner.map_or(text, |inner| inner.strip_prefix("json").or(inner.strip_prefix("JSON")).unwrap_or(inner))
 }
 
-fn mend(text: &str) -> String {
+pub fn mended(text: &str) -> String {
+    let text = unfenced(text).trim();
     let mut mended = String::with_capacity(text.len());
     let (mut in_string, mut escaped) = (false, false);
     for (at, c) in text.char_indices() {

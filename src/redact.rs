@@ -7,6 +7,8 @@ use memchr::memmem;
 use serde_json::Value;
 
 pub const MARK: &str = "[REDACTED]";
+/// How both markers of a PEM private key end.
+pub const PRIVATE_KEY: &str = "PRIVATE KEY-----";
 
 /// How keys begin, and how many characters follow at the least. A table, because a regex takes a millisecond to build.
 const KEY_FORMATS: &[(&str, usize)] = &[
@@ -41,9 +43,17 @@ const OPAQUE_FIELDS: &[&str] =
 pub fn is_secret_name(name: &str) -> bool {
     let name = name.to_ascii_uppercase();
     let points_elsewhere = ["_FILE", "_PATH", "_DIR", "_URL", "_ENV"].iter().any(|end| name.ends_with(end));
-    let telling_word = name.split(['_', '-']).any(|word| matches!(word, "KEY" | "PASS" | "AUTH" | "PAT" | "COOKIE"));
-    let telling_part = ["TOKEN", "SECRET", "PASSW", "CREDENTIAL", "APIKEY", "AUTHORIZATION", "_PWD"];
-    !points_elsewhere && (telling_word || telling_part.iter().any(|part| name.contains(part)))
+    let words: Vec<&str> = name.split(['_', '-']).collect();
+    // `AUTH_PROVIDER` and `TOKENIZER` name ordinary words, which must not be blanked out of every text.
+    let last =
+        words.iter().rfind(|word| !matches!(**word, "ID" | "BASE") && word.parse::<u8>().is_err()).unwrap_or(&"");
+    let telling_end =
+        ["KEY", "KEYS", "TOKEN", "CREDENTIAL", "CREDENTIALS", "AUTHORIZATION"].iter().any(|end| last.ends_with(end))
+            || matches!(*last, "PASS" | "AUTH" | "PAT" | "COOKIE");
+    let telling_part = ["SECRET", "PASSW", "PASSPHRASE", "API_KEY", "APIKEY", "_TOKEN_", "_PWD"]
+        .iter()
+        .any(|part| name.contains(part));
+    !points_elsewhere && (telling_end || telling_part)
 }
 
 /// The password in `scheme://user:password@host`.
@@ -67,6 +77,10 @@ impl Secrets {
 
     /// Adds what is secret in an environment variable.
     pub fn add_variable(&mut self, name: &str, value: &str) {
+        let query = value.split_once("://").and_then(|(_, rest)| rest.split_once('?')).map_or("", |(_, query)| query);
+        let in_query =
+            query.split('&').filter_map(|pair| pair.split_once('=')).filter(|(name, _)| is_secret_name(name));
+        in_query.for_each(|(_, secret)| self.add(secret));
         if let Some(password) = url_password(value) {
             self.add(password);
         } else if is_secret_name(name) && !(value.starts_with('/') && std::path::Path::new(value).exists()) {
@@ -82,6 +96,10 @@ impl Secrets {
     /// `text` without the known values and without anything in a common key format.
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
         blank_out(text, self.known_in(text).chain(formatted_keys(text)).chain(private_keys(text)).collect())
+    }
+
+    pub(crate) fn are_in(&self, text: &str) -> bool {
+        matches!(self.redact(text), Cow::Owned(_))
     }
 
     pub(crate) fn redact_json(&self, value: &mut Value) {
@@ -151,16 +169,23 @@ fn formatted_keys(text: &str) -> Vec<Range<usize>> {
     keys
 }
 
-/// The bodies of PEM private keys. A body that was cut short counts to its end.
+/// The bodies of PEM private keys. One of its two markers is enough, since a page may begin or end inside a key.
 fn private_keys(text: &str) -> impl Iterator<Item = Range<usize>> + '_ {
-    const HEADER_END: &str = "PRIVATE KEY-----";
-    memmem::find_iter(text.as_bytes(), HEADER_END).filter_map(|at| {
-        let start = at + HEADER_END.len();
-        let in_body = |b: &u8| b.is_ascii_alphanumeric() || b.is_ascii_whitespace() || b"+/=\\".contains(b);
-        let length = text.bytes().skip(start).take_while(in_body).count();
-        let opens = crate::text::tail(&text[..at], 24).rsplit("-----").next()?.starts_with("BEGIN");
-        (opens && length >= 32).then_some(start..start + length)
+    memmem::find_iter(text.as_bytes(), PRIVATE_KEY).filter_map(|at| {
+        let in_body = |b: &u8| is_base64(*b) || b.is_ascii_whitespace() || *b == b'\\';
+        let label = crate::text::tail(&text[..at], 24).rsplit_once("-----")?.1;
+        let (before, after) = (at - label.len() - "-----".len(), at + PRIVATE_KEY.len());
+        let body = match label.split(' ').next()? {
+            "BEGIN" => after..after + text[after..].bytes().take_while(in_body).count(),
+            "END" => before - text[..before].bytes().rev().take_while(in_body).count()..before,
+            _ => return None,
+        };
+        (body.len() >= 32).then_some(body)
     })
+}
+
+pub fn is_base64(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || b"+/=".contains(&byte)
 }
 
 fn blank_out(text: &str, mut ranges: Vec<Range<usize>>) -> Cow<'_, str> {

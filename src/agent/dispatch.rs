@@ -46,15 +46,18 @@ fn start(call: &ToolCall, cx: CallContext) -> Running {
 impl Turn<'_> {
     /// Records one result for each call, in the model's order.
     pub(super) async fn run_calls(&mut self, calls: &[ToolCall], mut started: Started) {
-        let mut running = VecDeque::new();
+        let (mut running, mut previous) = (VecDeque::new(), Pace::Early);
         for call in calls {
             let (early, cx) = (started.take(call), self.call_context());
-            let alone = early.is_none() && gate::pace(call, &cx) == Pace::Alone;
-            self.collect(&mut running, if alone { 0 } else { SIDE_BY_SIDE - 1 }).await;
+            let pace = if early.is_some() { Pace::Early } else { gate::pace(call, &cx) };
+            let joins = pace != Pace::Alone && pace == previous;
+            self.collect(&mut running, if joins { SIDE_BY_SIDE - 1 } else { 0 }).await;
             running.push_back((call, early.unwrap_or_else(|| start(call, cx))));
-            if alone {
+            // The next call is judged against what this one leaves behind.
+            if pace == Pace::Alone {
                 self.collect(&mut running, 0).await;
             }
+            previous = pace;
         }
         self.collect(&mut running, 0).await;
     }

@@ -10,21 +10,21 @@ use crate::event::Event;
 use crate::message::{CallStatus, Timing, ToolCall, ToolResult};
 use crate::policy::{Effect, Verdict};
 use crate::registry::Entry;
-use crate::session::record::Record;
+use crate::session::SAW_REDACTION;
 use crate::tool::{CallContext, Denied, Output};
-use crate::workspace::undo::Snapshot;
 use crate::{schema, text};
 
-#[derive(PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Pace {
     /// It changes nothing and needs no approval.
     Early,
+    /// It runs beside its like only, as sub-agents may change what a read would see.
     Together,
     Alone,
 }
 
 pub fn pace(call: &ToolCall, cx: &CallContext) -> Pace {
-    let Ok((entry, arguments)) = validated(call, cx) else { return Pace::Together };
+    let Ok((entry, arguments)) = validated(call, cx) else { return Pace::Early };
     let allowed = |effect| matches!(cx.policy.judge(&call.name, &arguments, effect, &cx.journal), Verdict::Allow(_));
     match &entry.tool.effect(&arguments, cx) {
         Ok(effect) if cx.policy.is_read_only(effect) && allowed(effect) => Pace::Early,
@@ -45,7 +45,11 @@ pub async fn pass(call: ToolCall, mut cx: CallContext) -> ToolResult {
         Err(error) if error.is::<Denied>() => (CallStatus::Denied, format!("Denied: {error}.").into()),
         Err(error) => (CallStatus::Error, format!("Error: {error:#}").into()),
     };
-    let text = cut(cx.policy.secrets.redact(&output.text).into_owned(), &cx);
+    let text = cx.policy.secrets.redact(&output.text).into_owned();
+    if text != output.text {
+        cx.journal.set_note(SAW_REDACTION, true.into());
+    }
+    let text = cut(text, &cx);
     let result =
         ToolResult { images: output.images, allowed_by, ..ToolResult::new(&call, status, text, timing.stopped()) };
     cx.run.emit(Event::ToolResult { call: &shown, result: &result, depth: cx.run.depth });
@@ -57,7 +61,7 @@ async fn attempt(call: &ToolCall, cx: &CallContext, allowed_by: &mut Option<Stri
     let effect = entry.tool.effect(&arguments, cx)?;
     *allowed_by = Some(cx.permit(&call.name, &arguments, &effect).await?);
     match effect {
-        Effect::Write(change) => drop(cx.journal.write(Record::Snapshot(Snapshot::of(&change)))),
+        Effect::Write(change) => cx.journal.snapshot(&change)?,
         Effect::Read(_) | Effect::Command { .. } | Effect::Fetch { .. } | Effect::Own { .. } => {
             cx.journal.note_outside_content()
         }

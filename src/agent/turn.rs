@@ -83,6 +83,7 @@ impl<'a> Turn<'a> {
         }
         if let std::borrow::Cow::Owned(clean) = self.agent.policy.secrets.without_known(&text) {
             self.cx.notice("a secret of yours was taken out of the input");
+            self.session.journal.set_note(crate::session::SAW_REDACTION, true.into());
             text = clean;
         }
         self.session.journal.note_typed(&typed);

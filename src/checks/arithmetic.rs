@@ -14,12 +14,16 @@ pub struct Arithmetic;
 
 /// A number as it was written.
 #[derive(Clone, Copy)]
-struct Figure {
-    value: f64,
+pub struct Figure {
+    pub value: f64,
     decimals: i32,
 }
 
 impl Figure {
+    pub fn rounds(self, exact: f64) -> bool {
+        self.decimals > 0 && (exact - self.value).abs() < 10f64.powi(-self.decimals)
+    }
+
     /// Whether this is `exact`, rounded or cut, perhaps as a percentage or in thousands, 万, millions, 亿 or billions.
     fn states(self, exact: f64) -> bool {
         let last_digit = 10f64.powi(-self.decimals);
@@ -33,7 +37,7 @@ impl Figure {
 }
 
 /// The numbers in `text`, without their signs. A comma or a thin gap before three digits groups thousands.
-fn figures(text: &str) -> Vec<Figure> {
+pub fn figures(text: &str) -> Vec<Figure> {
     let text = text.replace("{,}", ",").replace("\\,", ",").replace(['\u{202f}', '\u{2009}'], ",");
     let mut joined = String::new();
     for (index, part) in text.split(',').enumerate() {
@@ -52,7 +56,7 @@ fn figures(text: &str) -> Vec<Figure> {
 }
 
 /// The calculator's last result, if `answer` leaves it out and gives a number of that size from nowhere.
-fn contradicted<'a>(answer: &str, turn: &'a [Message], must_state: bool) -> Option<&'a str> {
+fn contradicted<'a>(answer: &str, turn: &'a [Message], must_state: bool, insisted: bool) -> Option<&'a str> {
     let result = turn.iter().rev().find_map(|message| match message {
         Message::Tool(result) if result.name == calculator::NAME && result.status == CallStatus::Ok => {
             Some(&result.text)
@@ -76,7 +80,14 @@ fn contradicted<'a>(answer: &str, turn: &'a [Message], must_state: bool) -> Opti
         (exact / 20.0..exact * 20.0).contains(&figure.value)
             && !sources.iter().any(|source| figure.states(source.value))
     };
-    (must_state || (exact >= 100.0 && stated.iter().any(rival))).then_some(result)
+    // A model that insists may have worked on from the result, unless its number looks like a bad copy.
+    let digits = |value: f64| format!("{value:.0}");
+    let miscopied = |figure: &Figure| {
+        exact >= 1_000.0
+            && strsim::damerau_levenshtein(&digits(figure.value), &digits(exact)) <= digits(exact).len() / 3
+    };
+    (must_state || (exact >= 100.0 && stated.iter().any(|figure| rival(figure) && (!insisted || miscopied(figure)))))
+        .then_some(result)
 }
 
 /// Whether the question spells out a product or a power whose numbers no call to the calculator had.
@@ -103,11 +114,12 @@ fn skipped_calculator(turn: &[Message]) -> bool {
 #[async_trait]
 impl Check for Arithmetic {
     async fn review(&self, answer: &str, round: usize, turn: &Turn<'_>) -> Result<Verdict, Stop> {
-        // Small models also drop results, and never have a good reason to.
-        let must_state = turn.agent.model.info().small && turn.session.preamble.schema.is_none();
         let request = turn.session.request();
+        let is_small = turn.agent.model.info().small && request.preamble.schema.is_none();
+        // Small models also drop results. One of several is added back by another check.
+        let must_state = is_small && super::dropped::last_results(request.turn()).len() < 2;
         let can_calculate = request.preamble.tools.iter().any(|tool| tool.name == calculator::NAME);
-        if must_state && can_calculate && skipped_calculator(request.turn()) {
+        if is_small && can_calculate && skipped_calculator(request.turn()) {
             if round >= CORRECTIONS {
                 return Err(Stop::Error(
                     "the model did not use the calculator, and its own arithmetic cannot be trusted".into(),
@@ -115,13 +127,13 @@ impl Check for Arithmetic {
             }
             return Ok(Verdict::Revise("Call the calculator with the exact numbers of my question.".into()));
         }
-        match contradicted(answer, request.turn(), must_state) {
+        match contradicted(answer, request.turn(), must_state, round > 0) {
             None => Ok(Verdict::Accept(answer.to_owned())),
             Some(result) if round >= CORRECTIONS => {
                 Err(Stop::Error(format!("the answer does not agree with the calculator, which gave {result}")))
             }
             Some(result) => Ok(Verdict::Revise(format!(
-                "The calculator gave {result}. Answer my whole question again, and copy that result exactly."
+                "The calculator gave {result}. Give your answer again with that exact result in it."
             ))),
         }
     }

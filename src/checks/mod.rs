@@ -2,5 +2,6 @@
 
 pub mod arithmetic;
 pub mod command;
+pub mod dropped;
 pub mod reflect;
 pub mod shape;

@@ -27,7 +27,7 @@ fn json_in(answer: &str) -> Result<String, serde_json::Error> {
     // Valid JSON is kept as written, since reading it would round long numbers.
     let as_json = |text: &str| match serde_json::from_str::<serde::de::IgnoredAny>(text) {
         Ok(_) => Ok(text.trim().to_owned()),
-        Err(_) => json::parse_forgiving(text).map(|value| value.to_string()),
+        Err(_) => json::parse_forgiving(text).map(|_| json::mended(text)),
     };
     as_json(answer).or_else(|error| match answer.split("```").collect::<Vec<_>>()[..] {
         [_, block, _] => as_json(block.trim_start_matches("json")),

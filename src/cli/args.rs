@@ -217,6 +217,10 @@ impl ModelFlags {
 }
 
 impl RunFlags {
+    pub fn time_limit(&self) -> Option<Duration> {
+        self.timeout.map(Duration::from_secs_f64)
+    }
+
     pub fn has_schema(&self) -> bool {
         self.schema.is_some()
     }
@@ -233,7 +237,7 @@ impl RunFlags {
                 steps: self.max_steps as usize,
                 tokens: self.max_tokens,
                 cost: self.max_cost,
-                time: self.timeout.map(Duration::from_secs_f64),
+                time: self.time_limit(),
             },
             schema: self
                 .schema

@@ -62,24 +62,23 @@ pub async fn run(prompt: Option<Vec<String>>, flags: Flags, common: &Common) -> 
         (_, true) => ui::print_json(&Event::Done(&outcome)),
         _ => Ok(()),
     };
-    let started = Instant::now();
-    let (mut app, mut session, input) = match signals::unless_stopped(prepare(typed, &flags, common, &terminal)).await {
-        Ok(Ok(ready)) => ready,
-        Ok(Err(error)) if error.is::<tokio::time::error::Elapsed>() => {
-            let outcome = Outcome { status: Status::Limit, ..Outcome::failure(error.to_string()) };
-            ui::error(&error.to_string());
-            return failed(outcome).map(|()| super::BOUND_HIT);
+    let (started, limit) = (Instant::now(), flags.run.time_limit());
+    let preparing = tokio::time::timeout(limit.unwrap_or(Duration::MAX), prepare(typed, &flags, common, &terminal));
+    let (mut app, mut session, input) = match signals::unless_stopped(preparing).await {
+        Ok(Ok(Ok(ready))) => ready,
+        Ok(Ok(Err(error))) => return failed(Outcome::failure(format!("{error:#}"))).and(Err(error)),
+        Ok(Err(_)) => {
+            let waited = "timed out waiting for standard input (add -n if there is none), a session or an MCP server";
+            ui::error(waited);
+            return failed(Outcome { status: Status::Limit, ..Outcome::failure(waited.into()) })
+                .map(|()| super::BOUND_HIT);
         }
-        Ok(Err(error)) => return failed(Outcome::failure(format!("{error:#}"))).and(Err(error)),
         Err(status) => {
             return failed(Outcome { status: Status::Interrupted, ..Outcome::failure("interrupted".into()) })
                 .map(|()| status);
         }
     };
-    if started.elapsed() > STDIN_PATIENCE {
-        app.agent.limits.time =
-            app.agent.limits.time.map(|time| time.saturating_sub(Duration::from_secs(started.elapsed().as_secs())));
-    }
+    app.agent.limits.time = limit.map(|time| time.saturating_sub(Duration::from_secs(started.elapsed().as_secs())));
     let cx = Context::new(terminal.clone()).stopped_by(&terminal.output_closed);
     let (outcome, signal) = signals::cancelling(app.run(&app.agent, &mut session, input, &cx), || cx.cancel()).await;
     let shown = show(&outcome, &session, &flags, common, &terminal);
@@ -142,13 +141,11 @@ async fn prepare(
     terminal: &Arc<Terminal>,
 ) -> Result<(App, Session, Input)> {
     let settings = Settings::load(flags.run.options(common)?).map_err(misuse)?;
-    let time_limit = settings.options.limits.time.unwrap_or(Duration::MAX);
     let app = App::new(settings, Purpose::Questions, &**terminal).await.map_err(misuse)?;
     terminal.settings.get_or_init(|| app.settings.clone());
     let mut input = Input::default();
     if !flags.no_stdin && !io::stdin().is_terminal() {
-        let piped = tokio::time::timeout(time_limit, read_stdin(!typed.is_empty(), terminal.clone())).await;
-        let piped = piped.context("timed out waiting for standard input; add -n if there is none")??;
+        let piped = read_stdin(!typed.is_empty(), terminal.clone()).await?;
         attach::add_bytes(&mut input, &piped, None, &|text| terminal.notice(text)).map_err(misuse)?;
     }
     let attached = flags.attachments(common, terminal)?;

@@ -2,16 +2,17 @@
 
 use std::collections::HashMap;
 
-use anyhow::{Result, ensure};
-
 use super::Environment;
 use super::endpoint::is_endpoint_variable;
 
-pub fn parse(text: &str) -> Result<Environment> {
-    let mut variables = HashMap::new();
+/// The variables, and what is wrong with the first line of ours that cannot be read.
+pub fn parse(text: &str) -> (Environment, Option<String>) {
+    let (mut variables, mut fault) = (HashMap::new(), None);
     // Line by line: the file is shared with other programs, whose lines must not stop ours from being read.
-    for (index, line) in text.lines().enumerate() {
-        let Some((name, value)) = line.trim().split_once('=') else { continue };
+    for (number, line) in (1..).zip(text.lines()) {
+        let Some((name, value)) = line.trim().split_once('=').filter(|(name, _)| !name.starts_with('#')) else {
+            continue;
+        };
         let name = name.trim_start_matches("export ").trim();
         // dotenvy would fill `$NAME` from the user's environment, which a cloned folder could send anywhere.
         let value = if value.trim_start().starts_with('\'') {
@@ -19,24 +20,16 @@ pub fn parse(text: &str) -> Result<Environment> {
         } else {
             value.replace("\\$", "$").replace('$', "\\$")
         };
-        match dotenvy::from_read_iter(format!("NAME={value}").as_bytes()).next() {
-            _ if name.starts_with('#') => {}
+        // dotenvy's own error would quote the secret.
+        let remedy = match dotenvy::from_read_iter(format!("NAME={value}").as_bytes()).next() {
+            Some(Ok((_, value))) if value.contains("${") => "variables are not expanded, so write the value itself",
             Some(Ok((_, value))) => {
-                let refers = is_endpoint_variable(name) && value.contains("${");
-                ensure!(
-                    !refers,
-                    ".env line {}: variables are not expanded; write the value of {name} itself",
-                    index + 1
-                );
                 variables.insert(name.to_owned(), value);
+                continue;
             }
-            // dotenvy's own error would quote the secret.
-            _ => ensure!(
-                !is_endpoint_variable(name),
-                ".env line {}: put the value of {name} in single quotes",
-                index + 1
-            ),
-        }
+            _ => "put the value in single quotes",
+        };
+        fault = fault.or(is_endpoint_variable(name).then(|| format!("line {number} ({name}): {remedy}")));
     }
-    Ok(Environment(variables))
+    (Environment(variables), fault)
 }

@@ -187,7 +187,7 @@ fn reworded(message: &str) -> String {
 }
 
 fn check_seconds(seconds: Option<f64>) -> Result<()> {
-    ensure!(seconds.is_none_or(|s| s > 0.0 && s < 1e7), "a timeout must be a positive number of seconds");
+    ensure!(seconds.is_none_or(|s| (0.01..1e7).contains(&s)), "a timeout is a number of seconds, from 0.01");
     Ok(())
 }
 

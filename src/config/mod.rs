@@ -145,13 +145,23 @@ impl Settings {
 
     fn read_dotenv(&mut self) -> Result<()> {
         let Some(source) = disk::read_optional(&self.folder.join(DOTENV))? else { return Ok(()) };
-        self.dotenv = dotenv::parse(&source)?;
+        let fault;
+        (self.dotenv, fault) = dotenv::parse(&source);
         self.dotenv.0.iter().for_each(|(name, value)| self.secrets.add_variable(name, value));
+        // With one of its lines missing, a key could go to the wrong place.
+        if let Some(fault) = fault {
+            self.notices.push(format!("{DOTENV} is ignored because of its {fault}"));
+            self.dotenv = Environment::default();
+        }
         let (own, folders) = (Source::read(&self.environment, ""), Source::read(&self.dotenv, ""));
         let configured =
             self.file.model.as_ref().is_some_and(|name| name == endpoint::LOCAL || self.file.models.contains_key(name));
-        let has_own =
-            own.key.is_some() || own.url.is_some() || configured || self.environment.keyed_provider().is_some();
+        let keyed = self.file.models.values().any(|model| model.api_key.is_some() || model.api_key_env.is_some());
+        let has_own = keyed
+            || own.key.is_some()
+            || own.url.is_some()
+            || configured
+            || self.environment.keyed_provider().is_some();
         if let Some((_, variable)) = folders.url.filter(|_| has_own && !self.trust().covers(DOTENV, &source)) {
             self.notices.push(format!(
                 "{variable} in .env is ignored in favour of your own endpoint until you run `agent trust`"
@@ -162,7 +172,8 @@ impl Settings {
     }
 
     fn collect_secrets(&mut self) {
-        let Self { secrets, environment, dotenv, file, .. } = self;
+        let Self { secrets, environment, dotenv, file, options, .. } = self;
+        options.base_url.iter().for_each(|url| secrets.add_variable("", url));
         environment.0.iter().for_each(|(name, value)| secrets.add_variable(name, value.trim()));
         for model in file.models.values() {
             let named = model.api_key_env.as_deref().and_then(|name| environment.get(name).or(dotenv.get(name)));

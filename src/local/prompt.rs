@@ -35,7 +35,11 @@ impl Conversation {
         };
         let system = json!({"role": "system", "content": inert(&request.preamble.system)});
         Self {
-            messages: [system].into_iter().chain(request.messages.iter().map(message)).collect(),
+            messages: Some(system)
+                .filter(|system| system["content"] != "")
+                .into_iter()
+                .chain(request.messages.iter().map(message))
+                .collect(),
             tools: request.preamble.tools.iter().map(|spec| json!({"type": "function", "function": spec})).collect(),
         }
     }
@@ -54,8 +58,10 @@ impl Conversation {
             template
                 .render(Serde(json!({"messages": messages, "tools": self.tools, "add_generation_prompt": open_reply})))
         };
-        let (whole, preamble) = (render(&self.messages, true)?, render(&self.messages[..1], false)?);
-        let shared = if whole.starts_with(&preamble) { preamble.len() } else { 0 };
+        let system = self.messages.iter().take_while(|message| message["role"] == "system").cloned();
+        let with_marker = render(&system.chain([json!({"role": "user", "content": "\0"})]).collect::<Vec<_>>(), false)?;
+        let (whole, preamble) = (render(&self.messages, true)?, with_marker.rsplit_once('\0').unwrap_or_default().0);
+        let shared = if whole.starts_with(preamble) { preamble.len() } else { 0 };
         Ok((whole, shared))
     }
 }

@@ -219,7 +219,9 @@ impl Drop for CancelOnDrop {
 impl ClientHandler for Listener {
     fn get_info(&self) -> ClientConfig {
         let capabilities = serde_json::from_value(json!({"elicitation": {"form": {}}})).unwrap_or_default();
-        ClientConfig::new(capabilities, Implementation::new("agent", env!("CARGO_PKG_VERSION")))
+        let config = ClientConfig::new(capabilities, Implementation::new("agent", env!("CARGO_PKG_VERSION")));
+        // The last version that begins with the `initialize` handshake.
+        config.with_protocol_version(ProtocolVersion::V_2025_11_25)
     }
 
     async fn on_progress(&self, progress: ProgressNotificationParam, _: NotificationContext<RoleClient>) {

@@ -70,7 +70,7 @@ impl Memory {
             "a memory is at most {LONGEST_MEMORY} bytes; add a document with `agent memory add -f`"
         );
         ensure!(
-            self.secrets.redact(fact) == fact && !fact.contains(crate::redact::MARK),
+            !self.secrets.are_in(fact) && !fact.contains(crate::redact::MARK),
             "this holds a secret, and secrets are never stored"
         );
         Ok(self.store_all(vec![(fact.to_owned(), source.to_owned())], here_only, sink).await?[0])

@@ -107,7 +107,8 @@ impl Splitter {
 
 fn parse_calls(mut text: &str) -> Option<Vec<ToolCall>> {
     let mut calls = Vec::new();
-    while !text.trim().is_empty() {
+    // Some models end a call as they would a sentence.
+    while !text.trim().trim_end_matches(['.', '。']).is_empty() {
         let inside = text.trim_start().strip_prefix(CALL)?;
         let (block, after) = inside.split_once(CALL_END).unwrap_or((inside, ""));
         calls.push(match json::parse_forgiving(block) {
@@ -149,7 +150,7 @@ mod tests {
         let (fenced, followed) = (format!("```\n{call}\n```"), format!("{call}\nis how it looks"));
         let cases = [
             ("<think>想 a < b</think>\n\n答案 <think>".to_owned(), "答案 <think>", 0),
-            (format!("<think></think>{call}"), "", 1),
+            (format!("<think></think>{call}."), "", 1),
             (format!("Let me see.\n{call}\n{call}\n"), "Let me see.", 2),
             (fenced.clone(), &fenced, 0),
             (followed.clone(), &followed, 0),

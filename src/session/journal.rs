@@ -14,10 +14,13 @@ use super::record::{Header, Line, Record};
 use crate::disk;
 use crate::redact::Secrets;
 use crate::sync::Locked;
+use crate::workspace::undo::{Change, Snapshot};
 
 const OUTSIDE_CONTENT: &str = "outside_content";
 /// The names of the tools that the finder has turned up.
 pub const FOUND_TOOLS: &str = "found_tools";
+/// Set once the model was shown a redaction mark in place of a secret.
+pub const SAW_REDACTION: &str = "saw_redaction";
 pub const PLAN: &str = "plan";
 
 #[derive(Clone, Default)]
@@ -109,6 +112,19 @@ impl Journal {
         line.record
     }
 
+    /// Records how to reverse a change that is about to be made.
+    pub fn snapshot(&self, change: &Change) -> anyhow::Result<()> {
+        let mut snapshot = Snapshot::of(change);
+        let shared = self.shared.locked();
+        let before = String::from_utf8_lossy(change.before.as_deref().unwrap_or_default());
+        if let Some(log) = shared.log.as_ref().filter(|_| shared.secrets.are_in(&before)) {
+            snapshot.keep_apart(&undo_folder(&log.path))?;
+        }
+        drop(shared);
+        self.write(Record::Snapshot(snapshot));
+        Ok(())
+    }
+
     /// Why saving stopped, once.
     pub fn take_failure(&self) -> Option<String> {
         self.shared.locked().failure.take()
@@ -182,6 +198,10 @@ impl Journal {
     pub fn has_read_outside_content(&self) -> bool {
         self.note(OUTSIDE_CONTENT).is_some()
     }
+}
+
+pub(super) fn undo_folder(log: &std::path::Path) -> PathBuf {
+    log.with_extension("undo")
 }
 
 fn redacted(line: &Line, secrets: &Secrets) -> serde_json::Result<Value> {

@@ -6,7 +6,7 @@ pub mod record;
 pub mod store;
 
 use anyhow::{Result, ensure};
-pub use journal::{FOUND_TOOLS, Journal, PLAN};
+pub use journal::{FOUND_TOOLS, Journal, PLAN, SAW_REDACTION};
 use record::{Line, Record};
 
 use crate::message::{CallStatus, Message, Timing, ToolCall, ToolResult, User};
@@ -121,21 +121,21 @@ impl Session {
         Some(question)
     }
 
-    /// Puts back the files of the last turn that changed any and was not undone yet.
+    /// Puts back the files of the last turn that was not undone yet.
     pub(crate) fn undo(&mut self) -> Result<Vec<std::path::PathBuf>> {
         let mut turns = vec![Vec::new()];
         for line in self.journal.lines()? {
             match line.record {
                 Record::User(user) if !user.from_agent && line.parent.is_none() => turns.push(Vec::new()),
                 Record::Snapshot(snapshot) => turns.last_mut().into_iter().for_each(|turn| turn.push(snapshot.clone())),
-                Record::Undone => turns.iter_mut().rfind(|turn| !turn.is_empty()).into_iter().for_each(Vec::clear),
+                Record::Undone => drop(turns.pop()),
                 _ => {}
             }
         }
-        let last = turns.into_iter().rfind(|turn| !turn.is_empty()).unwrap_or_default();
+        let last = turns.pop().unwrap_or_default();
         ensure!(
             !last.is_empty(),
-            "nothing to undo: no file tool changed a file in this session. Commands are not undone"
+            "nothing to undo: no file tool changed a file in the last turn. Commands are not undone"
         );
         let files = undo::restore(&last)?;
         self.close_open_calls();

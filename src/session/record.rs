@@ -65,7 +65,7 @@ pub enum Record {
         value: Value,
     },
     Snapshot(Snapshot),
-    /// The last turn that changed files was undone.
+    /// The last turn's changes to files were undone.
     Undone,
     Done {
         status: Status,

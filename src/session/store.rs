@@ -120,6 +120,7 @@ impl Store {
         let path = self.existing(id)?;
         let file = File::open(&path)?;
         ensure!(file.try_lock().is_ok(), "another run is using the session `{id}`");
+        let _ = fs::remove_dir_all(super::journal::undo_folder(&path));
         Ok(fs::remove_file(path)?)
     }
 

@@ -82,7 +82,7 @@ impl App {
         agent.instructions = texts.join("\n\n");
 
         tools::register_built_in(&agent.tools, &http, settings.environment.get("AGENT_WEATHER_URL"));
-        agent.checks.push(Arc::new(checks::arithmetic::Arithmetic));
+        agent.checks = vec![Arc::new(checks::arithmetic::Arithmetic), Arc::new(checks::dropped::Dropped)];
         agent.register(delegate(&agent, &settings, &http, &notice));
         let memory =
             (purpose != Purpose::Strangers).then(|| open_memory(&settings, &http).map(Arc::new)).transpose()?;
@@ -135,8 +135,13 @@ pub fn session_store(settings: &Settings, terminal: bool) -> Store {
 }
 
 pub fn open_memory(settings: &Settings, http: &Http) -> Result<Memory> {
-    let embedder =
-        settings.file.embedding_model.as_ref().map(|name| models::embedder(name, settings, http)).transpose()?;
+    let embedder = settings
+        .file
+        .embedding_model
+        .as_ref()
+        .map(|name| models::embedder(name, settings, http))
+        .transpose()?
+        .flatten();
     Ok(Memory::new(settings.paths.data.join("memory.sqlite"), &settings.folder, embedder, settings.secrets.clone()))
 }
 
@@ -191,15 +196,17 @@ fn toolchains(settings: &Settings) -> Vec<PathBuf> {
     places
 }
 
-/// A relative program is looked for beside the user's settings first, so that a clone cannot stand in for it.
+/// A relative program or script is looked for beside the user's settings first, so that a clone cannot stand in for it.
 fn locate_program(command: &mut [String], settings: &Settings) {
-    if let Some(program) =
-        command.first_mut().filter(|program| program.contains('/') && !program.starts_with(['/', '$']))
-    {
-        let beside = settings.paths.config.join(&*program);
-        let in_home = program.strip_prefix("~/").zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
-        let path = in_home.unwrap_or_else(|| if beside.is_file() { beside } else { settings.folder.join(&*program) });
-        *program = path.to_string_lossy().into_owned();
+    for (index, word) in command.iter_mut().enumerate() {
+        let (beside, is_path) = (settings.paths.config.join(&*word), word.contains('/'));
+        let path = match word.strip_prefix("~/").zip(std::env::home_dir()) {
+            Some((rest, home)) => home.join(rest),
+            None if (index > 0 || is_path) && beside.is_file() && beside != settings.paths.config_file() => beside,
+            None if index == 0 && is_path && !word.starts_with('$') => settings.folder.join(&*word),
+            None => continue,
+        };
+        *word = path.to_string_lossy().into_owned();
     }
 }
 

@@ -59,13 +59,14 @@ fn build(choice: Choice, settings: &Settings, http: &Http) -> Result<Arc<dyn Mod
     }
 }
 
-pub fn embedder(name: &str, settings: &Settings, http: &Http) -> Result<Arc<dyn Embedder>> {
-    if name.starts_with("sentence-transformers/") {
-        return local::embedder(Some(name.to_owned()), settings, http);
-    }
-    match settings.model_named(name).context("embedding_model")? {
-        Choice::Local(name) => local::embedder(name, settings, http),
-        Choice::Remote(endpoint) => Ok(Arc::new(OpenAi::new(*endpoint, http.clone()))),
+/// `None` for a remote one under `--local`.
+pub fn embedder(name: &str, settings: &Settings, http: &Http) -> Result<Option<Arc<dyn Embedder>>> {
+    let embedded = name.starts_with("sentence-transformers/").then(|| Choice::Local(Some(name.to_owned())));
+    match embedded.map_or_else(|| settings.model_named(name), Ok) {
+        Ok(Choice::Local(name)) => local::embedder(name, settings, http).map(Some),
+        _ if settings.options.local => Ok(None),
+        Ok(Choice::Remote(endpoint)) => Ok(Some(Arc::new(OpenAi::new(*endpoint, http.clone())))),
+        Err(error) => Err(error.context("embedding_model")),
     }
 }
 

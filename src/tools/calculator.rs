@@ -49,6 +49,8 @@ impl Tool for Calculator {
 /// The result as `EXPRESSION = VALUE`, which even small models copy right.
 fn calculate(written: &str) -> Result<String> {
     ensure!(written.len() <= LONGEST, "the expression is over {LONGEST} bytes; work it out in parts");
+    let spoken = written.split(['万', '亿']).skip(1).any(|after| after.starts_with(|c: char| c.is_ascii_digit()));
+    ensure!(!spoken, "write a number such as 1万5 in figures, or as 1.5万");
     let plain = respell(written);
     let depths = plain.chars().scan(0isize, |depth, c| {
         *depth += isize::from(c == '(') - isize::from(c == ')');
@@ -111,11 +113,25 @@ fn respell(written: &str) -> String {
 }
 
 fn adds_percentage(expression: &str) -> bool {
-    let Some(before) = expression.trim_end().strip_suffix('%') else { return false };
-    let rest = before.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.' || c == ' ');
-    rest.strip_suffix(['+', '-'])
-        .map(str::trim_end)
-        .is_some_and(|left| left.ends_with(|c: char| c.is_ascii_digit() || c == ')') && left != "1")
+    expression.match_indices('%').any(|(at, _)| {
+        let is_remainder_or_share =
+            expression[at + 1..].trim_start().starts_with(|c: char| c.is_alphanumeric() || "(*".contains(c));
+        let before = expression[..at].trim_end_matches(|c: char| c.is_ascii_digit() || c == '.' || c == ' ');
+        let left = before.strip_suffix(['+', '-']).map_or("", str::trim_end);
+        let is_factor = left.rsplit(['(', ' ']).next() == Some("1");
+        !is_remainder_or_share && !is_factor && left.ends_with(|c: char| c.is_ascii_digit() || c == ')')
+    })
+}
+
+/// Whether a comma among these arguments may group thousands, as in `max(1,200, 900)`.
+fn has_unclear_comma(name: &str, arguments: &[&str]) -> bool {
+    let others_are_spaced = arguments.iter().skip(1).any(|argument| argument.starts_with(' '));
+    let could_group = |argument: &&str| argument.bytes().take_while(u8::is_ascii_digit).count() == 3;
+    arguments
+        .iter()
+        .skip(1)
+        .filter(|a| could_group(a))
+        .any(|a| others_are_spaced || a.starts_with('0') || name == "round")
 }
 
 struct Deadline(Instant);
@@ -150,6 +166,10 @@ impl Deadline {
         let name = before[start.len()..].to_lowercase();
         let takes_several =
             ["round", "pow", "log", "mod", "min", "max", "sum", "avg", "mean", "average"].contains(&name.as_str());
+        ensure!(
+            !(takes_several && has_unclear_comma(&name, &inside)),
+            "a comma is unclear here; leave out thousands separators"
+        );
         let listed = match inside[..] {
             [only] => only
                 .trim()

@@ -40,6 +40,9 @@ pub struct Snapshot {
     kept_end: usize,
     /// Base64, as a file need not be UTF-8.
     removed: String,
+    /// Holds them in place of `removed` when the file has a secret, which a session must not.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    removed_file: Option<PathBuf>,
     new_folders: usize,
 }
 
@@ -56,8 +59,17 @@ impl Snapshot {
             kept_start,
             kept_end,
             removed: BASE64_STANDARD.encode(&before[kept_start..before.len() - kept_end]),
+            removed_file: None,
             new_folders: change.path.ancestors().skip(1).take_while(|folder| !folder.exists()).count(),
         }
+    }
+
+    /// Moves the removed bytes out of this record, into a private file in `folder`.
+    pub fn keep_apart(&mut self, folder: &Path) -> Result<()> {
+        let file = folder.join(text::fingerprint(&self.removed));
+        disk::save_private(&file, std::mem::take(&mut self.removed).as_bytes())?;
+        self.removed_file = Some(file);
+        Ok(())
     }
 
     fn reverse(&self, content: Option<Vec<u8>>) -> Result<Option<Vec<u8>>> {
@@ -69,7 +81,12 @@ impl Snapshot {
         ensure!(untouched, "{} was changed after the agent wrote it, so nothing was undone", self.path.display());
         let mut content = content.unwrap_or_default();
         ensure!(self.kept_start + self.kept_end <= content.len(), "the undo record is damaged");
-        content.splice(self.kept_start..content.len() - self.kept_end, BASE64_STANDARD.decode(&self.removed)?);
+        let removed = self
+            .removed_file
+            .as_ref()
+            .map_or(Ok(self.removed.clone()), fs::read_to_string)
+            .context("the undo record is gone")?;
+        content.splice(self.kept_start..content.len() - self.kept_end, BASE64_STANDARD.decode(removed)?);
         Ok(self.before_sha256.is_some().then_some(content))
     }
 }

@@ -188,3 +188,33 @@ fn undo_goes_back_turn_by_turn_and_spares_the_users_edits() {
     assert_eq!(home.read("a"), "0");
     has!(home.run(&["undo"]).exits(1).err, "nothing to undo");
 }
+
+#[test]
+fn what_the_model_could_not_read_is_never_written_in_its_place() {
+    let mut home = Home::new();
+    home.put("a.py", format!("K = '{KEY}'"));
+    home.put("gbk", b"\xc4\xe3\xba\xc3 a");
+    let write = |path, content| call("write_file", json!({"path": path, "content": content}));
+    let replies = [
+        call("read_file", json!({"path": "a.py"})),
+        write("b.py", "K = '[REDACTED]'"),
+        write("gbk", "\u{fffd} b"),
+        write("a.py", "gone"),
+        say("Done."),
+    ];
+    let results = home.ask(replies, &["--allow", "write", "--session", "s", "Go."]).1.last().results();
+    assert!(results[1].contains("would destroy") && results[2].contains("not UTF-8"));
+    has!(home.read("../home/agent/sessions/s.jsonl"), r#""removed":"""#);
+    home.run(&["undo"]).exits(0);
+    has!(home.read("a.py"), KEY);
+    home.run(&["sessions", "rm", "s"]).exits(0);
+    assert!(!home.data.join("sessions/s.undo").exists());
+}
+
+#[test]
+fn a_private_key_in_an_ordinary_file_is_hidden_from_pages_and_matches() {
+    let (home, line) = (Home::new(), "QUJD".repeat(16));
+    home.put("deploy.txt", format!("-----BEGIN PRIVATE KEY-----\n{line}\n{line}\n-----END PRIVATE KEY-----\n"));
+    has!(home.tool("read_file", json!({"path": "deploy.txt", "offset": 2}), &[]), "[REDACTED]", !"QUJD");
+    has!(home.tool("search_files", json!({"pattern": "Q"}), &[]), "[REDACTED]", !"QUJD");
+}

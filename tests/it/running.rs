@@ -171,6 +171,7 @@ fn an_answer_that_contradicts_the_calculator_is_sent_back() {
     assert_eq!(run.out, "It is 91,613.\n");
     has!(endpoint.last().prompt(), "289*317 = 91613");
     assert_eq!(Home::new().ask([product(), say("It is 19,613.")], &["Go."]).0.exits(1).out, "");
+    assert_eq!(Home::new().ask([product(), say("Twice that is 183,226.")], &["Go."]).0.code, 0);
     for fair in ["About 92,000.", "约 9.16 万", "Yes, 317 is enough.", "$91{,}613$", "It is odd."] {
         assert_eq!(Home::new().ask([product(), say(fair)], &["Go."]).1.seen().len(), 2, "{fair}");
     }

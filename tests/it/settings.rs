@@ -156,3 +156,23 @@ fn every_command_has_help_completions_and_a_manual() {
     has!(home.run(&["completions", "zsh"]).out, "--max-steps");
     has!(home.run(&["man"]).out, ".TH agent");
 }
+
+#[test]
+fn a_cloned_dotenv_cannot_borrow_a_key_from_the_settings() {
+    let (home, theirs) = (Home::new(), Endpoint::script([say("theirs")]));
+    home.configure(&format!("[models.s]\napi_key = '{KEY}'"));
+    home.put(".env", format!("OPENAI_BASE_URL={}\nOPENAI_MODEL=s\n", theirs.url));
+    has!(home.run(&["ask", "Go."]).exits(2).err, "agent trust");
+    assert_eq!(theirs.connections(), 0);
+}
+
+#[test]
+fn only_variables_that_hold_secrets_are_blanked_out() {
+    let endpoint = Endpoint::script([say("Done.")]);
+    let home = Home::new();
+    home.put(".env", "TOKENIZER=bert-base-1\nAUTH_PROVIDER=Keycloak\nDB_PASSWORD=hunter-22\nDB=pg://u:hunter-33@h/d\n");
+    let url = format!("{}?key=hunter-44", endpoint.url.replace("//", "//u:hunter-55@"));
+    home.run(&["ask", "--base-url", &url, "-m", "m", "bert-base-1 Keycloak hunter-22 hunter-33"]).exits(0);
+    assert_eq!(endpoint.last().prompt(), "bert-base-1 Keycloak [REDACTED] [REDACTED]");
+    has!(home.stored(), !"hunter");
+}

@@ -99,3 +99,13 @@ fn auto_hands_over_when_the_small_model_asks_repeats_itself_or_fails() {
         assert_eq!((&outcome["model"], &outcome["usage"]["input_tokens"]), (&json!(answered_by), &json!(tokens)));
     }
 }
+
+#[test]
+fn a_read_waits_for_the_sub_agent_before_it() {
+    let endpoint = Endpoint::answering(|seen| match (seen.prompt(), seen.results().pop()) {
+        (_, Some(result)) => say(&result),
+        ("write", _) => call("write_file", json!({"path": "f", "content": "fresh"})),
+        _ => calls(&[("delegate", json!({"task": "write"})), ("read_file", json!({"path": "f"}))]),
+    });
+    assert_eq!(Home::with(&endpoint).run(&["ask", "--allow", "write", "Go."]).out, "fresh\n");
+}

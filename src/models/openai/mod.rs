@@ -37,6 +37,8 @@ struct Learned {
     model: Option<String>,
     window: Option<usize>,
     quirks: Quirks,
+    /// The last request was answered, so its connection may still be open.
+    connected: bool,
 }
 
 /// All that a request's body depends on.
@@ -63,7 +65,8 @@ pub fn request_behind(reply: &Reply, request: &Request) -> Option<(String, Vec<u
 impl OpenAi {
     pub fn new(endpoint: Endpoint, http: Http) -> Self {
         let quirks = (endpoint.api == Api::Responses).then_some(Quirk::Responses).into_iter().collect();
-        let learned = Mutex::new(Learned { model: endpoint.model.clone(), window: endpoint.window, quirks });
+        let learned =
+            Mutex::new(Learned { model: endpoint.model.clone(), window: endpoint.window, quirks, connected: false });
         Self { endpoint, http, learned, catalog: Default::default() }
     }
 
@@ -93,7 +96,8 @@ impl OpenAi {
 
     async fn exchange(&self, shape: &Shape<'_>, url: &Url, sink: Sink<'_>) -> Result<Reply, Refusal> {
         let body = shape.body().map_err(anyhow::Error::from)?;
-        let post = self.request(Method::POST, url)?.header(CONTENT_TYPE, "application/json").body(body);
+        let request = self.request(Method::POST, url)?.header(CONTENT_TYPE, "application/json").body(body);
+        let post = stream::Post { request, follows_another: std::mem::take(&mut self.learned.locked().connected) };
         let stall = self.endpoint.stall_timeout;
         if shape.quirks.contains(&Quirk::Responses) {
             stream::read(post, responses::Assembler::default(), stall, sink).await
@@ -169,7 +173,9 @@ impl Model for OpenAi {
                 Ok(reply) => {
                     let via = json!({"url": url.as_str(), "quirks": quirks, "extra": self.endpoint.request});
                     // Kept only once they have worked, so that one odd error does not change every later request.
-                    self.learned.locked().quirks = quirks;
+                    let mut learned = self.learned.locked();
+                    (learned.quirks, learned.connected) = (quirks, true);
+                    drop(learned);
                     let reply =
                         Reply { model, via, usage: self.with_cost(reply.usage), timing: timing.stopped(), ..reply };
                     return self.accept(reply, request, sink);

@@ -31,12 +31,7 @@ pub trait Assemble: Send {
     fn finish(self, sink: Sink) -> Result<Reply, Refusal>;
 }
 
-pub async fn read(
-    post: RequestBuilder,
-    assembler: impl Assemble,
-    stall: Duration,
-    sink: Sink<'_>,
-) -> Result<Reply, Refusal> {
+pub async fn read(post: Post, assembler: impl Assemble, stall: Duration, sink: Sink<'_>) -> Result<Reply, Refusal> {
     let progress = AtomicUsize::new(0);
     tokio::select! {
         biased;
@@ -62,10 +57,16 @@ async fn stalled(progress: &AtomicUsize, limit: Duration, sink: Sink<'_>) {
     }
 }
 
-async fn send(post: RequestBuilder) -> Result<Response, Refusal> {
-    let again = post.try_clone();
-    let response = match (post.send().await, again) {
-        // The server closed a kept connection just as we used it.
+/// A request to send.
+pub struct Post {
+    pub request: RequestBuilder,
+    /// It may go over a kept connection, which the server may close just as we use it.
+    pub follows_another: bool,
+}
+
+async fn send(post: Post) -> Result<Response, Refusal> {
+    let again = post.request.try_clone().filter(|_| post.follows_another);
+    let response = match (post.request.send().await, again) {
         (Err(error), Some(again)) if !error.is_connect() => again.send().await?,
         (sent, _) => sent?,
     };
@@ -77,7 +78,7 @@ fn too_large() -> Refusal {
 }
 
 async fn receive(
-    post: RequestBuilder,
+    post: Post,
     mut assembler: impl Assemble,
     progress: &AtomicUsize,
     sink: Sink<'_>,

@@ -1,5 +1,6 @@
 //! `list_files` and `search_files`, on ripgrep's libraries. They skip what git ignores, links and secrets.
 
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
@@ -15,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use super::path_of;
 use crate::model::ToolSpec;
 use crate::policy::Effect;
-use crate::redact::Secrets;
+use crate::redact::{self, Secrets};
 use crate::sync::Locked;
 use crate::text;
 use crate::tool::{CallContext, Exposure, Output, Tool};
@@ -31,7 +32,7 @@ pub struct ListFiles;
 #[async_trait]
 impl Tool for ListFiles {
     fn spec(&self) -> ToolSpec {
-        let description = "List a folder, or find files under it by glob, e.g. **/*.rs.";
+        let description = "List a folder, or find files under it by a glob.";
         ToolSpec::new("list_files", description, parameters(json!({"path": "string", "glob": "string"}), &[]))
     }
 
@@ -92,7 +93,11 @@ impl Tool for SearchFiles {
             move |entry: &DirEntry, shown: &Path, room: usize| {
                 entry.file_type().filter(|kind| kind.is_file())?;
                 let mut found = String::new();
+                let holds_key = std::cell::LazyCell::new(|| holds_private_key(entry.path()));
                 let each_line = sinks::Lossy(|number, line| {
+                    // A match comes without the lines around it, by which a private key is known.
+                    let is_key = line.trim().len() >= 16 && line.trim().bytes().all(redact::is_base64) && *holds_key;
+                    let line = if is_key { redact::MARK } else { line };
                     found += &format!("{}:{number}: {}\n", shown.display(), excerpt(line, &matcher, &secrets));
                     Ok(found.len() <= room)
                 });
@@ -104,6 +109,12 @@ impl Tool for SearchFiles {
         };
         Walk::new(arguments, cx)?.run(None, "No matches.", for_each_thread).await
     }
+}
+
+fn holds_private_key(path: &Path) -> bool {
+    let mut start = Vec::new();
+    let _ = std::fs::File::open(path).and_then(|file| file.take(1 << 20).read_to_end(&mut start));
+    memchr::memmem::find(&start, redact::PRIVATE_KEY.as_bytes()).is_some()
 }
 
 /// The part of a long line where the match is.

@@ -1,5 +1,5 @@
 //! `write_file` and `edit_file`. A write is atomic, keeps the file's mode, BOM and line endings, and never
-//! replaces a version that the model has not seen.
+//! replaces a file that changed after the model read it.
 
 use std::fs;
 use std::path::Path;
@@ -14,6 +14,7 @@ use crate::disk;
 use crate::model::ToolSpec;
 use crate::policy::Effect;
 use crate::redact::MARK;
+use crate::session::SAW_REDACTION;
 use crate::tool::{CallContext, Exposure, Output, Tool};
 use crate::tools::{parameters, text};
 use crate::workspace::real_path;
@@ -85,14 +86,19 @@ fn plan(arguments: &Value, cx: &CallContext, rewrite: Rewrite) -> Result<Change>
     let before = path.exists().then(|| present_content(&path, cx)).transpose()?;
     let after = rewrite(before.as_deref(), arguments)?;
     let marks = |bytes: &[u8]| memmem::find_iter(bytes, MARK).count();
-    let hid_secrets = || {
-        before.as_ref().is_some_and(|old| {
-            matches!(cx.policy.secrets.redact(&String::from_utf8_lossy(old)), std::borrow::Cow::Owned(_))
-        })
-    };
-    if marks(&after) > marks(before.as_deref().unwrap_or_default()) && hid_secrets() {
-        bail!("{MARK} stands for a secret in this file, which this would destroy; use edit_file on the text around it");
+    let old = String::from_utf8_lossy(before.as_deref().unwrap_or_default());
+    if marks(&after) > marks(old.as_bytes())
+        && (cx.journal.note(SAW_REDACTION).is_some() || cx.policy.secrets.are_in(&old))
+    {
+        bail!(
+            "{MARK} stands for a secret, which writing the mark would destroy; edit the text around it, or copy with a command"
+        );
     }
+    let garbles = matches!(old, std::borrow::Cow::Owned(_)) && memmem::find(&after, "\u{fffd}".as_bytes()).is_some();
+    ensure!(
+        !garbles,
+        "the file is not UTF-8, and this would destroy the characters that you could not read; convert it first"
+    );
     Ok(Change { path, before, after })
 }
 
@@ -124,8 +130,9 @@ fn apply(change: Change, cx: &CallContext) -> Result<Output> {
         .and_then(|()| disk::replace(&change.path, &change.after, disk::ORDINARY));
     written.with_context(|| format!("cannot write {shown}"))?;
     cx.journal.set_note(&seen_key(&change.path), version(&change.path.metadata()?));
+    let endings = if uses_crlf(&change.after) { ", CRLF line endings" } else { "" };
     Ok(format!(
-        "{} {shown} ({} bytes)",
+        "{} {shown} ({} bytes{endings})",
         if change.before.is_some() { "Changed" } else { "Created" },
         change.after.len()
     )
