@@ -3,7 +3,7 @@
 use std::env::var;
 
 fn main() {
-    println!("cargo::rerun-if-changed=startup.ld");
+    println!("cargo::rerun-if-changed=build.rs");
     let is = |name: &str, value: &str| var(name).is_ok_and(|set| set == value);
     // mold and gold do not take a script that only adds a section.
     let flags = var("CARGO_ENCODED_RUSTFLAGS").unwrap_or_default();

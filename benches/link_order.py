@@ -42,6 +42,7 @@ def main() -> None:
     lines = "".join(f"*(.text*.{name})\n" for name in section_order(ran, sizes))
     head = "/* Written by benches/link_order.py; see build.rs. */\n"
     (ROOT / "startup.ld").write_text(f"{head}SECTIONS {{ .text.startup : {{\n{lines}}} }} INSERT BEFORE .text;\n")
+    (ROOT / "src/main.rs").touch()  # so that the next build links again
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Drives `agent` through one scenario of the official MCP conformance suite, as a person at a terminal would.
 
-    npx @modelcontextprotocol/conformance client --command benches/mcp_conformance.py --scenario tools_call
+npx @modelcontextprotocol/conformance client --command benches/mcp_conformance.py --scenario tools_call
 """
 
 from __future__ import annotations

@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """A proxy that sends the model no system prompt, so that `agent eval` can score a server's plain behaviour.
 
-    evals/plain.py http://127.0.0.1:8080 &
-    agent eval cases.jsonl -j 1 --base-url http://127.0.0.1:8081 -m granite
+evals/plain.py http://127.0.0.1:8080 &
+agent eval cases.jsonl -j 1 --base-url http://127.0.0.1:8081 -m granite
 """
 
 from __future__ import annotations

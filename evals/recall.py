@@ -26,7 +26,9 @@ QUESTIONS = 100
 def main() -> None:
     wheel, memories, labelled = zipfile.ZipFile(sys.argv[1]), set(), []
     for category in ("simple_python", "multiple"):
-        questions, answers = (wheel.read(f"bfcl_eval/data/{d}BFCL_v4_{category}.json").splitlines() for d in ("", "possible_answer/"))
+        questions, answers = (
+            wheel.read(f"bfcl_eval/data/{d}BFCL_v4_{category}.json").splitlines() for d in ("", "possible_answer/")
+        )
         for question, answer in zip(map(json.loads, questions), map(json.loads, answers), strict=True):
             described = {function["name"]: function["description"].strip() for function in question["function"]}
             memories |= set(described.values())

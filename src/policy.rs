@@ -131,7 +131,14 @@ impl Policy {
         let shown = |path: &Path| self.workspace.relative(path).display().to_string();
         let (action, detail) = match effect {
             Effect::Read(path) => (format!("read {}", shown(&real_path(path))), String::new()),
-            Effect::Write(change) => (format!("write {}", shown(&change.path)), change.diff()),
+            Effect::Write(change) => {
+                let why = if self.workspace.is_protected(&change.path) {
+                    ", which steers git, a tool or the agent"
+                } else {
+                    ""
+                };
+                (format!("write {}{why}", shown(&change.path)), change.diff())
+            }
             Effect::Command { text, wants } => {
                 let shortfall = self.sandbox.shortfall(self.access(wants.as_deref()));
                 let more = wants.as_ref().map_or_else(String::new, |right| format!(" with the right `{right}`"));

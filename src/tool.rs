@@ -12,7 +12,7 @@ use serde_json::Value;
 use crate::context::Context;
 use crate::event::{Decision, Event};
 use crate::message::Image;
-use crate::model::ToolSpec;
+use crate::model::{Model, ToolSpec};
 use crate::policy::{Effect, Policy, Verdict};
 use crate::registry::Registry;
 use crate::session::Journal;
@@ -88,6 +88,7 @@ pub struct CallContext {
     pub run: Context,
     /// About how many bytes of a result the model gets to see.
     pub result_limit: usize,
+    pub(crate) model: Arc<dyn Model>,
     pub(crate) policy: Arc<Policy>,
     pub(crate) journal: Journal,
     pub(crate) tools: Registry,

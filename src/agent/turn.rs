@@ -106,6 +106,7 @@ impl<'a> Turn<'a> {
             run: self.cx.clone(),
             // A byte for each token of the window is about a quarter of it.
             result_limit: self.window().clamp(2_000, 40_000),
+            model: self.agent.model.clone(),
             policy: self.agent.policy.clone(),
             journal: self.session.journal.clone(),
             tools: self.agent.tools.clone(),

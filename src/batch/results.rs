@@ -63,7 +63,10 @@ fn scan(mut file: &File, path: &Path, mut each: impl FnMut(Head, u64, &[u8]) -> 
 impl Results {
     /// Changes nothing until `rows`, each with its fingerprint, have shown that the file came from this input.
     pub fn open(path: &Path, rows: impl Iterator<Item = Result<(u64, String)>>) -> Result<Self> {
-        ensure!(!path.exists() || path.is_file(), "-o needs a regular file; leave it out to print the results");
+        ensure!(
+            !path.starts_with("/dev") && (!path.exists() || path.is_file()),
+            "-o needs a regular file; leave it out to print the results"
+        );
         let cannot = || format!("cannot write {}", path.display());
         let ordered = OpenOptions::new().read(true).append(true).create(true).open(path).with_context(cannot)?;
         ensure!(ordered.try_lock().is_ok(), "another batch is writing {}", path.display());
@@ -96,7 +99,7 @@ impl Results {
         }
         ensure!(
             matched == earlier.len(),
-            "{} came from other input, another template or another shard; name another file, or remove it and {}",
+            "{} came from other input, or another --template, --system, --schema or --shard; name another file, or remove it and {}",
             path.display(),
             partial_path.display()
         );

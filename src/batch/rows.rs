@@ -64,7 +64,13 @@ impl Layout {
         {
             start.push(line?);
         }
-        let format = self.format(start.last().map_or("", |line| line.trim()));
+        let first_line = start.last().map_or("", |line| line.trim());
+        ensure!(!first_line.is_empty(), "the input is empty");
+        let format = self.format(first_line);
+        ensure!(
+            format != Format::JsonLines || !first_line.starts_with('['),
+            "this is a JSON array; `jq -c '.[]'` turns it into JSON Lines"
+        );
         let template =
             self.template.clone().unwrap_or(if format == Format::Lines { "{line}" } else { "{prompt}" }.into());
         let lines = start.into_iter().map(Ok).chain(lines);
@@ -227,7 +233,7 @@ fn csv_rows(mut lines: impl Iterator<Item = Result<String>> + Send + 'static, te
         ensure!(
             !record.as_slice().contains(END_MARK),
             "a quote is opened and never closed, in the row that begins `{}`",
-            text::one_line(record.as_slice(), 60)
+            text::one_line(record.iter().collect::<Vec<_>>().join(", ").lines().next().unwrap_or_default(), 60)
         );
         let named = columns.iter().enumerate().filter(|(_, name)| !name.is_empty());
         let input: Value = named.map(|(index, name)| (name.clone(), record.get(index).unwrap_or_default())).collect();

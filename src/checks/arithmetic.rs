@@ -20,21 +20,22 @@ pub struct Figure {
 }
 
 impl Figure {
-    pub fn rounds(self, exact: f64) -> bool {
-        self.decimals > 0 && (exact - self.value).abs() < 10f64.powi(-self.decimals)
+    /// Whether this is `exact` to its last decimal place.
+    pub fn is(self, exact: f64) -> bool {
+        self.value == exact || (self.decimals > 0 && (exact - self.value).abs() < 10f64.powi(-self.decimals))
     }
 
-    /// Whether this is `exact`, rounded or cut, perhaps as a percentage or in thousands, 万, millions, 亿 or billions.
+    /// Whether this is `exact`, however roughly rounded.
     fn states(self, exact: f64) -> bool {
-        let last_digit = 10f64.powi(-self.decimals);
-        let zeros = (1..15)
-            .take_while(|power| self.decimals == 0 && self.value > 0.0 && self.value % 10f64.powi(*power) == 0.0)
-            .count();
-        let near = |scale: f64| (exact / scale - self.value).abs() < last_digit && (scale == 1.0 || self.value >= 1.0);
-        [1.0, 0.01, 1e3, 1e4, 1e6, 1e8, 1e9].into_iter().any(near)
-            || (exact - self.value).abs() <= 10f64.powi(zeros as i32) / 2.0 && zeros > 1
+        let zeros = (1..15).take_while(|power| self.value > 0.0 && self.value % 10f64.powi(*power) == 0.0).count();
+        let is_round = zeros > 1 && (exact - self.value).abs() <= 10f64.powi(zeros as i32) / 2.0;
+        is_round || (exact - self.value).abs() < 10f64.powi(-self.decimals)
     }
 }
+
+/// Words that say in what unit a number is given.
+const SCALES: &[(&str, f64)] =
+    &[("", 1.0), ("%", 0.01), ("thousand", 1e3), ("万", 1e4), ("million", 1e6), ("亿", 1e8), ("billion", 1e9)];
 
 /// The numbers in `text`, without their signs. A comma or a thin gap before three digits groups thousands.
 pub fn figures(text: &str) -> Vec<Figure> {
@@ -65,9 +66,11 @@ fn contradicted<'a>(answer: &str, turn: &'a [Message], must_state: bool, insiste
     })?;
     let exact = figures(result.rsplit(['=', '≈']).next()?).first()?.value;
     let stated = figures(answer);
+    let mut scales = SCALES.iter().filter(|(word, _)| !must_state && answer.contains(word));
+    let roughly = scales.any(|(_, scale)| stated.iter().any(|figure| figure.states(exact / scale)));
     // A list such as `1,200,300` can also be read without grouping.
-    if !exact.is_finite() || stated.iter().chain(&figures(&answer.replace(',', " "))).any(|figure| figure.states(exact))
-    {
+    let exactly = stated.iter().chain(&figures(&answer.replace(',', " "))).any(|figure| figure.is(exact));
+    if roughly || exactly || !exact.is_finite() {
         return None;
     }
     let sources = turn.iter().flat_map(|message| match message {

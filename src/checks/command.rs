@@ -12,6 +12,7 @@ use crate::policy::Effect;
 use crate::sandbox::output::Finished;
 use crate::tool::CallContext;
 
+const NOT_FOUND: i32 = 127;
 const TIME_LIMIT: Duration = Duration::from_secs(1_800);
 
 pub struct Command(pub String);
@@ -30,11 +31,15 @@ impl Command {
 #[async_trait]
 impl Check for Command {
     /// The bound on steps ends it.
-    async fn review(&self, answer: &str, _: usize, turn: &Turn<'_>) -> Result<Verdict, Stop> {
+    async fn review(&self, answer: &str, round: usize, turn: &Turn<'_>) -> Result<Verdict, Stop> {
         let finished =
             self.run(answer, &turn.call_context()).await.map_err(|error| error.context("--check could not run"))?;
         if finished.succeeded() {
             return Ok(Verdict::Accept(answer.to_owned()));
+        }
+        // The model has had its chance to make the missing program.
+        if finished.status == Some(NOT_FOUND) && round >= 2 {
+            return Err(Stop::Error(format!("--check cannot be run: {}", finished.stderr.trim())));
         }
         turn.session.journal.note_outside_content();
         Ok(Verdict::Revise(format!(

@@ -1,4 +1,4 @@
-//! A small model that made several calls at once often reports only one result, and asking again does not help.
+//! A small model that made several calls often reports only one result, and asking again does not help.
 //! So the first line of each result that it dropped is added to its answer, word for word.
 
 use async_trait::async_trait;
@@ -16,11 +16,17 @@ const LONGEST_RESULT: usize = 600;
 
 pub struct Dropped;
 
-/// The results of the turn's last step that made calls.
+/// For each tool, the results of the last step that called it. Earlier ones were steps on the way.
 pub fn last_results(turn: &[Message]) -> Vec<&ToolResult> {
-    let results =
-        turn.iter().rev().map(|message| if let Message::Tool(result) = message { Some(result) } else { None });
-    results.skip_while(Option::is_none).map_while(|result| result).collect::<Vec<_>>().into_iter().rev().collect()
+    let mut kept: Vec<&ToolResult> = Vec::new();
+    for message in turn {
+        match message {
+            Message::Assistant(reply) => kept.retain(|result| reply.calls.iter().all(|call| call.name != result.name)),
+            Message::Tool(result) if result.status == CallStatus::Ok => kept.push(result),
+            _ => {}
+        }
+    }
+    kept
 }
 
 #[async_trait]
@@ -35,12 +41,9 @@ impl Check for Dropped {
         let is_dropped = |line: &&str| {
             let main_figure = figures(line.rsplit(['=', '≈']).next().unwrap_or(line)).first().copied();
             line.len() <= LONGEST_LINE
-                && main_figure.is_some_and(|main| {
-                    !stated.iter().any(|figure| figure.value == main.value || figure.rounds(main.value))
-                })
+                && main_figure.is_some_and(|main| !stated.iter().any(|figure| figure.is(main.value)))
         };
-        let facts =
-            results.iter().filter(|result| result.status == CallStatus::Ok && result.text.len() <= LONGEST_RESULT);
+        let facts = results.iter().filter(|result| result.text.len() <= LONGEST_RESULT);
         let added: String = facts
             .filter_map(|result| result.text.lines().next())
             .filter(is_dropped)
@@ -50,5 +53,58 @@ impl Check for Dropped {
             turn.cx.emit(Event::Text { text: &added });
         }
         Ok(Verdict::Accept(answer.trim_end().to_owned() + &added))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::agent::Agent;
+    use crate::checks::arithmetic::Arithmetic;
+    use crate::message::{Reply, ToolCall};
+    use crate::model::{Model, ModelError, ModelInfo, Request, Sink};
+    use crate::policy::Policy;
+    use crate::tools::calculator::Calculator;
+    use crate::workspace::Workspace;
+
+    /// A small model that works out these expressions at once, and then always gives this answer.
+    struct Small(&'static [&'static str], &'static str);
+
+    #[async_trait]
+    impl Model for Small {
+        fn info(&self) -> ModelInfo {
+            ModelInfo { name: "small".into(), window: None, small: true }
+        }
+
+        async fn reply(&self, request: &Request<'_>, _: Sink<'_>) -> Result<Reply, ModelError> {
+            let calls =
+                self.0.iter().map(|expr| ToolCall::parse("", "calculator", &format!(r#"{{"expr": "{expr}"}}"#)));
+            Ok(Reply {
+                text: self.1.into(),
+                calls: calls.filter(|_| request.messages.len() == 1).collect(),
+                ..Reply::default()
+            })
+        }
+    }
+
+    #[tokio::test]
+    async fn a_small_models_answer_has_every_result_or_there_is_none() {
+        let cases = [
+            (Small(&["12*34", "56*78"], "It is 408."), Some("It is 408.\n\n56*78 = 4368")),
+            (Small(&["12*34", "56*78"], "408 and 4,368."), Some("408 and 4,368.")),
+            (Small(&["12*34", "56*78"], "408 and 4,638."), None),
+            (Small(&["12*43", "56*78"], "516 and 4368."), None),
+            (Small(&[], "408 and 4368."), None),
+        ];
+        for (model, answer) in cases {
+            let policy =
+                Policy::new(Workspace::new(".".as_ref()).unwrap(), Default::default(), Default::default(), Vec::new());
+            let mut agent = Agent::new(Arc::new(model), policy);
+            agent.checks = vec![Arc::new(Arithmetic), Arc::new(Dropped)];
+            agent.register(Calculator);
+            assert_eq!(agent.ask("What is 12×34, and 56 times 78?").await.ok().as_deref(), answer);
+        }
     }
 }

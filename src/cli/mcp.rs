@@ -23,6 +23,9 @@ pub struct Flags {
 
 #[derive(Subcommand)]
 enum Action {
+    /// List them; the same as no command
+    #[command(alias = "ls")]
+    List,
     /// Add a server, by its command or its URL
     #[command(
         after_help = "Examples:\n  agent mcp add time -- uvx mcp-server-time\n  agent mcp add docs --url https://mcp.example/mcp"
@@ -94,7 +97,7 @@ pub async fn run(flags: Flags, common: &Common) -> Result<()> {
             server.close().await;
             ui::print(&format!("logged in to {name}, which has {}", text::count(tools.len(), "tool")))
         }
-        None => {
+        None | Some(Action::List) => {
             let settings = common.settings()?;
             settings.notices.iter().for_each(|notice| ui::tell(notice));
             let servers = health(&settings).await?;

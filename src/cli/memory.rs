@@ -27,6 +27,9 @@ pub struct Flags {
 
 #[derive(Subcommand)]
 enum Action {
+    /// List them; the same as no command
+    #[command(alias = "ls")]
+    List,
     /// Remember a fact, or whole documents
     Add {
         #[arg(required_unless_present = "files", conflicts_with = "files")]
@@ -59,7 +62,9 @@ pub async fn run(flags: Flags, common: &Common) -> Result<()> {
     let cx = Context::new(terminal.clone());
     let sink = |news: Delta| cx.relay(news, &settings.secrets);
     match flags.action {
-        None => listings::memories(&memory.newest(flags.limit.unwrap_or(usize::MAX))?, common.json),
+        None | Some(Action::List) => {
+            listings::memories(&memory.newest(flags.limit.unwrap_or(usize::MAX))?, common.json)
+        }
         Some(Action::Search { text, by }) => {
             let found = memory
                 .search(
@@ -91,7 +96,8 @@ pub async fn run(flags: Flags, common: &Common) -> Result<()> {
                 let file = std::fs::File::open(common.path(path)).with_context(|| format!("cannot read {name}"))?;
                 let content =
                     attach::decode(&attach::read_within_limit(file, &name)?, &name, &|text| terminal.notice(text))?;
-                let added = memory.add_document(&name, &content, here, &sink).await?;
+                let source = crate::workspace::real_path(&std::path::absolute(common.path(path))?);
+                let added = memory.add_document(&source.to_string_lossy(), &content, here, &sink).await?;
                 terminal.clear();
                 let new = added.iter().filter(|(_, is_new)| *is_new).count();
                 ui::print(&format!("{name}: {}, {new} new", text::count(added.len(), "passage")))?;

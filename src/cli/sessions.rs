@@ -24,6 +24,9 @@ pub struct Flags {
 
 #[derive(Subcommand)]
 enum Action {
+    /// List them; the same as no command
+    #[command(alias = "ls")]
+    List,
     /// Print a conversation as Markdown, or with --json its records
     Show { id: String },
     /// List the conversations that mention TEXT
@@ -74,7 +77,7 @@ pub fn run(flags: Flags, common: &Common) -> Result<()> {
         Some(Action::Show { id }) => return ui::print_markdown(&ui::transcript::markdown(&id, &store.read(&id)?)),
         Some(Action::Rm { ids, older_than }) => return remove(&store, ids, older_than),
         Some(Action::Search { text }) => Some(text.join(" ").to_lowercase()),
-        None => None,
+        None | Some(Action::List) => None,
     };
     let (all, limit) = (store.newest_first(), if flags.limit == 0 { usize::MAX } else { flags.limit });
     let listing = |(changed, id): &(SystemTime, String)| {

@@ -11,9 +11,10 @@ use super::{DENIED, FAILURE, SUCCESS, misuse, open_app};
 use crate::agent::turn::Turn;
 use crate::config::{Options, Settings, edit};
 use crate::context::Context;
+use crate::event::Silent;
 use crate::message::{CallStatus, ToolCall};
 use crate::session::Session;
-use crate::setup::Purpose;
+use crate::setup::{App, Purpose};
 use crate::template;
 use crate::ui::terminal::{Live, Terminal, Verbosity};
 use crate::ui::{self, listings};
@@ -29,6 +30,9 @@ pub struct Flags {
 
 #[derive(Subcommand)]
 enum Action {
+    /// List them; the same as no command
+    #[command(alias = "ls")]
+    List,
     /// Run one tool with no model, under the same permissions
     #[command(after_help = "Example:\n  agent tools call calculator '{\"expr\": \"123*456\"}'")]
     Call {
@@ -52,7 +56,7 @@ struct Declaration {
     /// What it does and when to call it; the model chooses by this
     #[arg(short, long, value_name = "TEXT")]
     description: String,
-    /// Such as 'user_id, limit? int: how many', or a JSON Schema [default: a string for each {placeholder}]
+    /// Such as 'user_id, limit? int: how many', or a JSON Schema [default: a string for each {placeholder}; with this given, other braces stay as they are]
     #[arg(short, long, alias = "params", value_name = "FIELDS")]
     parameters: Option<String>,
     /// The HTTP method [default: GET]
@@ -110,6 +114,10 @@ pub fn pairs(words: &[String], separator: char) -> Result<Value> {
 impl Target {
     /// Writes `[section.name]` with `fields` and this target.
     pub fn save(mut self, section: &str, name: &str, mut fields: Value, settings: &Settings) -> Result<()> {
+        let program = self.command.first().filter(|program| program.contains('/') && !program.starts_with(['~', '$']));
+        program.iter().try_for_each(|program| {
+            settings.folder.join(program).metadata().map(drop).with_context(|| format!("cannot find {program}"))
+        })?;
         // The user's own settings are used from any folder.
         for word in self.command.iter_mut().filter(|word| !self.here && word.contains(['/', '.'])) {
             if let Some(file) = std::path::absolute(settings.folder.join(&*word)).ok().filter(|path| path.is_file()) {
@@ -147,9 +155,9 @@ pub async fn run(flags: Flags, common: &Common) -> Result<u8> {
         Some(Action::Call { name, arguments }) => {
             return call(ToolCall::parse("", &name, &arguments), options, common).await;
         }
-        Some(Action::Add(declaration)) => add(declaration, &common.settings()?).map_err(misuse)?,
+        Some(Action::Add(declaration)) => add(declaration, &options, common.settings()?).await.map_err(misuse)?,
         Some(Action::Rm(removal)) => removal.apply("tools", &common.settings()?).map_err(misuse)?,
-        None => {
+        None | Some(Action::List) => {
             let app = open_app(options, Purpose::Tools, common).await?;
             app.close().await;
             listings::tools(&app.agent, common.json)?;
@@ -158,7 +166,12 @@ pub async fn run(flags: Flags, common: &Common) -> Result<u8> {
     Ok(SUCCESS)
 }
 
-fn add(tool: Declaration, settings: &Settings) -> Result<()> {
+async fn add(tool: Declaration, options: &Options, settings: Settings) -> Result<()> {
+    ensure!(options.allow.is_empty(), "--allow lasts for one run; use --read-only, or `allow` in the settings");
+    let mut bare = settings.clone();
+    bare.file = Default::default();
+    let built_in = App::new(bare, Purpose::Tools, &Silent).await?.agent.tools;
+    ensure!(built_in.get(&tool.name).is_none(), "`{}` is a built-in tool; choose another name", tool.name);
     let places = tool.target.command.iter().chain(&tool.target.url).chain(&tool.target.headers);
     let mut placeholders: Vec<String> = places.flat_map(|text| template::names(&text.replace("${", ""))).collect();
     placeholders.sort();
@@ -176,7 +189,7 @@ fn add(tool: Declaration, settings: &Settings) -> Result<()> {
         "sandbox": tool.sandbox,
         "timeout_s": tool.timeout,
     });
-    tool.target.save("tools", &tool.name, fields, settings)
+    tool.target.save("tools", &tool.name, fields, &settings)
 }
 
 async fn call(call: ToolCall, options: Options, common: &Common) -> Result<u8> {

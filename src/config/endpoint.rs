@@ -98,41 +98,42 @@ impl Settings {
 
     /// The model of a run, as flags, variables and files choose it.
     pub(crate) fn main_model(&self) -> Result<Choice> {
-        let options = &self.options;
-        let flagged = options.model.as_deref().filter(|name| *name != "auto");
-        if options.local {
-            return Ok(Choice::Local(flagged.filter(|name| *name != LOCAL).map(str::to_owned)));
+        let flagged = self.options.model.as_deref().filter(|name| *name != "auto");
+        match flagged {
+            _ if self.options.local => Ok(Choice::Local(flagged.filter(|name| *name != LOCAL).map(str::to_owned))),
+            Some(name) if self.brings_endpoint(name) => self.choose(Some(name), true),
+            Some(name) => self.at_default_endpoint(name),
+            None => self.choose(self.default_model().as_deref(), true),
         }
-        let sources = self.sources();
-        let url_elsewhere =
-            options.provider.is_some() || options.base_url.is_some() || sources.iter().any(|s| s.url.is_some());
-        let brings_endpoint = |name: &&str| {
-            *name == LOCAL
-                || self.file.models.get(*name).is_some_and(|entry| entry.provider.is_some() || entry.base_url.is_some())
-        };
-        // A model that the variables name belongs to their endpoint, not to a provider given by flag.
-        let variables =
-            sources.iter().filter(|_| options.provider.is_none()).find_map(|source| source.model.as_deref());
-        let configured =
-            self.file.model.as_deref().filter(|name| {
-                *name != "auto" && options.provider.is_none() && !(url_elsewhere && brings_endpoint(name))
-            });
-        self.choose(flagged.or(variables).or(configured), true)
     }
 
-    /// A model that the settings or the REPL name: an entry under `[models]`, or an id at the main endpoint.
+    /// A model that the settings name: an entry under `[models]`, or an id at the default endpoint.
     pub(crate) fn model_named(&self, name: &str) -> Result<Choice> {
-        if self.file.models.get(name).is_some_and(|entry| entry.provider.is_some() || entry.base_url.is_some()) {
-            return self.choose(Some(name), false);
-        }
-        let main_entry =
-            self.options.model.as_ref().or(self.file.model.as_ref()).and_then(|main| self.file.models.get(main));
-        match self.main_model() {
-            Ok(Choice::Remote(main)) if name != LOCAL && main_entry.is_some() => {
-                let entry = self.file.models.get(name).cloned().unwrap_or_default();
-                let model = Some(entry.name.clone().unwrap_or_else(|| name.into()));
+        if self.brings_endpoint(name) { self.choose(Some(name), false) } else { self.at_default_endpoint(name) }
+    }
+
+    fn brings_endpoint(&self, name: &str) -> bool {
+        name == LOCAL
+            || self.file.models.get(name).is_some_and(|entry| entry.provider.is_some() || entry.base_url.is_some())
+    }
+
+    /// The model that variables or settings name. It belongs to their endpoint, not to a provider given by flag.
+    fn default_model(&self) -> Option<String> {
+        let sources = self.sources();
+        let url_elsewhere = self.options.base_url.is_some() || sources.iter().any(|source| source.url.is_some());
+        let configured =
+            self.file.model.clone().filter(|name| name != "auto" && !(url_elsewhere && self.brings_endpoint(name)));
+        sources.into_iter().find_map(|source| source.model).or(configured).filter(|_| self.options.provider.is_none())
+    }
+
+    fn at_default_endpoint(&self, name: &str) -> Result<Choice> {
+        let default = self.default_model().filter(|default| self.brings_endpoint(default));
+        let entry = self.file.models.get(name).cloned().unwrap_or_default();
+        match default.map(|default| self.choose(Some(&default), true)).transpose()? {
+            Some(Choice::Remote(main)) if entry.api_key.is_none() && entry.api_key_env.is_none() => {
+                let (model, provider) = (Some(entry.name.clone().unwrap_or_else(|| name.into())), main.provider);
                 Ok(Choice::Remote(
-                    Endpoint { model, ..endpoint(main.base_url, main.url_source, main.key, &entry) }.into(),
+                    Endpoint { model, provider, ..endpoint(main.base_url, main.url_source, main.key, &entry) }.into(),
                 ))
             }
             _ => self.choose(Some(name), true),

@@ -122,6 +122,10 @@ pub struct FolderEntry {
 }
 
 impl File {
+    pub fn read(path: &Path) -> Result<Self> {
+        crate::disk::read_optional(path)?.map_or_else(|| Ok(Self::default()), |source| Self::parse(path, &source))
+    }
+
     pub fn parse(path: &Path, source: &str) -> Result<Self> {
         let place = |offset: usize| format!("{} line {}", path.display(), source[..offset].matches('\n').count() + 1);
         let mut file: Self = toml::from_str(source).map_err(|error| {

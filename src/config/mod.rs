@@ -114,7 +114,7 @@ impl Settings {
         let given = options.folder.as_deref().unwrap_or(Path::new("."));
         let folder = given.canonicalize().with_context(|| format!("cannot work in {}", given.display()))?;
         ensure!(folder.is_dir(), "cannot work in {}: it is not a folder", given.display());
-        let file = File::parse(&paths.config_file(), &disk::read_optional(&paths.config_file())?.unwrap_or_default())?;
+        let file = File::read(&paths.config_file())?;
         let (dotenv, secrets, notices) = Default::default();
         let mut settings = Self { options, folder, paths, file, environment, dotenv, secrets, notices };
         if let Some(source) = settings.read_if_trusted(MCP_JSON)? {
@@ -194,11 +194,7 @@ impl Settings {
 
     /// Each setting that has a value, with where it came from.
     pub fn sources_of_settings(&self) -> Vec<(&'static str, String, &'static str)> {
-        let own = disk::read_optional(&self.paths.config_file())
-            .ok()
-            .flatten()
-            .and_then(|source| File::parse(Path::new(""), &source).ok());
-        let (own, all) = (own.unwrap_or_default(), &self.file);
+        let (own, all) = (File::read(&self.paths.config_file()).unwrap_or_default(), &self.file);
         let list = |names: Vec<&String>| {
             (!names.is_empty()).then(|| names.into_iter().cloned().collect::<Vec<_>>().join(", "))
         };

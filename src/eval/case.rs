@@ -105,6 +105,7 @@ pub fn parse(bytes: &[u8]) -> Result<Vec<Case>> {
     let (source, _, had_bad_bytes) = encoding_rs::UTF_8.decode(bytes);
     ensure!(!had_bad_bytes && !source.contains('\0'), "it is not UTF-8; save it as that");
     let source = source.replace("\r\n", "\n").replace('\r', "\n");
+    ensure!(!source.trim_start().starts_with('['), "it is a JSON array; `jq -c '.[]'` turns it into JSON Lines");
     let mut cases: Vec<Case> = serde_json::Deserializer::from_str(&source).into_iter().collect::<Result<_, _>>()?;
     ensure!(!cases.is_empty(), "it has no cases");
     let mut names = std::collections::HashSet::new();

@@ -76,7 +76,7 @@ impl Memory {
         Ok(self.store_all(vec![(fact.to_owned(), source.to_owned())], here_only, sink).await?[0])
     }
 
-    /// Stores a document, without its secrets, as passages that name where they are from.
+    /// Stores a document, without its secrets, as passages that name where they are from. They replace its earlier ones.
     pub async fn add_document(
         &self,
         name: &str,
@@ -85,12 +85,10 @@ impl Memory {
         sink: Sink<'_>,
     ) -> Result<Vec<(i64, bool)>> {
         let passages = passages(&self.secrets.redact(content));
-        self.store_all(
-            passages.into_iter().map(|(line, text)| (text, format!("{name}:{line}"))).collect(),
-            here_only,
-            sink,
-        )
-        .await
+        let texts = passages.into_iter().map(|(line, text)| (text, format!("{name}:{line}"))).collect();
+        let added = self.store_all(texts, here_only, sink).await?;
+        self.with(|store| store.prune(name, here_only, &added.iter().map(|(id, _)| *id).collect()))?;
+        Ok(added)
     }
 
     async fn store_all(

@@ -1,5 +1,6 @@
 //! The memory database: one SQLite file with the entries, their keyword index and their vectors.
 
+use std::collections::HashSet;
 use std::fs::OpenOptions;
 use std::path::Path;
 use std::time::Duration;
@@ -115,18 +116,27 @@ impl Store {
     }
 
     pub fn remove(&self, id: i64) -> Result<()> {
+        self.write(|| self.delete(id))
+    }
+
+    /// Removes the passages of `document` that are not `current`.
+    pub fn prune(&self, document: &str, here_only: bool, current: &HashSet<i64>) -> Result<()> {
+        let passages = self.select(
+            "instr(source, ?) = 1 AND folder IS ?",
+            params![format!("{document}:"), here_only.then_some(&self.folder)],
+        )?;
         self.write(|| {
-            let text: Option<String> = self
-                .db
-                .query_row("DELETE FROM memories WHERE id = ? RETURNING text", [id], |row| row.get(0))
-                .optional()?;
-            let text = text.with_context(|| format!("there is no memory {id}; `agent memory` lists them"))?;
-            self.db.execute(
-                "INSERT INTO words (words, rowid, text) VALUES ('delete', ?, ?)",
-                params![id, spaced(&text)],
-            )?;
-            self.remove_vector(id)
+            passages.iter().filter(|entry| !current.contains(&entry.id)).try_for_each(|entry| self.delete(entry.id))
         })
+    }
+
+    fn delete(&self, id: i64) -> Result<()> {
+        let text: Option<String> =
+            self.db.query_row("DELETE FROM memories WHERE id = ? RETURNING text", [id], |row| row.get(0)).optional()?;
+        let text = text.with_context(|| format!("there is no memory {id}; `agent memory` lists them"))?;
+        self.db
+            .execute("INSERT INTO words (words, rowid, text) VALUES ('delete', ?, ?)", params![id, spaced(&text)])?;
+        self.remove_vector(id)
     }
 
     pub(super) fn select(&self, rest: &str, parameters: impl rusqlite::Params) -> Result<Vec<Entry>> {
@@ -156,7 +166,7 @@ impl Store {
     }
 
     /// The memories of other folders, which no search may return.
-    pub(super) fn foreign_ids(&self) -> Result<std::collections::HashSet<i64>> {
+    pub(super) fn foreign_ids(&self) -> Result<HashSet<i64>> {
         let mut query = self.db.prepare_cached("SELECT id FROM memories WHERE folder IS NOT NULL AND folder != ?")?;
         Ok(query.query_map([&self.folder], |row| row.get(0))?.collect::<Result<_, _>>()?)
     }

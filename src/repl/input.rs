@@ -20,11 +20,11 @@ impl Repl {
         let mentions =
             line.match_indices('@').filter(|(at, _)| !line[..*at].ends_with(|c: char| c.is_ascii_alphanumeric()));
         for (at, _) in mentions {
-            let word = text::head(&line[at + 1..], 400)
-                .split(char::is_whitespace)
-                .next()
-                .unwrap_or_default()
-                .replace('\0', " ");
+            let word = text::head(&line[at + 1..], 400);
+            let word = word
+                .strip_prefix('"')
+                .map_or_else(|| word.split(char::is_whitespace).next(), |quoted| quoted.split('"').next());
+            let word = word.unwrap_or_default().replace('\0', " ");
             // Punctuation or Chinese text may follow the name with no space.
             let ends =
                 word.char_indices().filter(|(_, c)| !c.is_ascii_alphanumeric()).map(|(end, _)| end).chain([word.len()]);

@@ -134,7 +134,7 @@ impl Repl {
     async fn confirm(&mut self, question: &str) -> bool {
         let Some(tty) = Tty::open() else { return false };
         let answer = self.stoppable(tty.ask(&format!("{question} [y/N] "))).await;
-        answer.flatten().is_some_and(|answer| matches!(answer.to_lowercase().as_str(), "y" | "yes" | "是" | "好"))
+        answer.flatten().is_some_and(|answer| ui::tty::is_yes(&answer))
     }
 
     /// Ctrl-C drops `work`; a termination also ends the REPL.

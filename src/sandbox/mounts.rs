@@ -22,6 +22,8 @@ enum Treatment {
     ReadOnly,
     HiddenFile,
     HiddenFolder,
+    /// Also mounted as /dev/shm, where programs keep their semaphores.
+    SharedMemory,
 }
 
 pub struct Mounts {
@@ -33,7 +35,11 @@ pub struct Mounts {
 
 impl Mounts {
     pub fn plan(workspace: &Workspace, findings: &Findings, write: bool) -> Result<Self> {
-        let mut steps = vec![(workspace.scratch()?.to_owned(), Treatment::Writable)];
+        let scratch = workspace.scratch()?;
+        let mut steps =
+            [Treatment::Writable, Treatment::SharedMemory].map(|treatment| (scratch.to_owned(), treatment)).to_vec();
+        // It would cover the workspace or the scratch folder itself.
+        steps.truncate(if workspace.root.starts_with("/dev/shm") || scratch.starts_with("/dev/shm") { 1 } else { 2 });
         if write && workspace.contains(&workspace.root) {
             steps.push((workspace.root.clone(), Treatment::Writable));
             let mut protected: BTreeSet<_> =
@@ -81,6 +87,9 @@ impl Mounts {
 fn treat(path: &CStr, treatment: Treatment) -> io::Result<()> {
     if let Treatment::HiddenFolder = treatment {
         return Ok(mount(c"none", path, c"tmpfs", MountFlags::RDONLY, c"mode=000")?);
+    }
+    if let Treatment::SharedMemory = treatment {
+        return Ok(mount_bind_recursive(path, c"/dev/shm")?);
     }
     // A device that cannot be opened, not an empty file, which git would commit in the secret's place.
     mount_bind_recursive(if let Treatment::HiddenFile = treatment { c"/dev/null" } else { path }, path)?;

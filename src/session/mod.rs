@@ -135,7 +135,7 @@ impl Session {
         let last = turns.pop().unwrap_or_default();
         ensure!(
             !last.is_empty(),
-            "nothing to undo: no file tool changed a file in the last turn. Commands are not undone"
+            "nothing to undo: no file tool changed a file in this session's last turn, and commands are not undone. `agent undo ID` takes another session"
         );
         let files = undo::restore(&last)?;
         self.close_open_calls();

@@ -165,15 +165,23 @@ pub fn policy(settings: &Settings, folder: &Path) -> Result<Policy> {
         .map(|tool| &tool.command)
         .chain(settings.file.mcp.values().map(|server| &server.command));
     for command in commands {
-        // A later word that names a file is the script that an interpreter runs.
+        // A later word that names a file may be the script that an interpreter runs.
         let words =
             command.iter().enumerate().map(|(index, word)| (index == 0 && word.contains('/'), folder.join(word)));
-        workspace
-            .programs
-            .extend(words.filter(|(is_program, path)| *is_program || path.is_file()).map(|(_, path)| real_path(&path)));
+        workspace.programs.extend(
+            words
+                .filter(|(is_program, path)| *is_program || (path.is_file() && !is_data(path)))
+                .map(|(_, path)| real_path(&path)),
+        );
     }
     workspace.toolchains = toolchains(settings);
     Ok(Policy::new(workspace, settings.rights(), settings.secrets.clone(), settings.environment.pairs()))
+}
+
+fn is_data(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| {
+        ["txt", "md", "csv", "tsv", "log", "db", "sqlite"].iter().any(|data| extension == *data)
+    })
 }
 
 /// The folders of programs on the PATH, their libraries, and the toolchains that variables point to.
@@ -229,11 +237,7 @@ fn delegate(agent: &Agent, settings: &Settings, http: &Http, notice: &dyn Fn(&st
         tools: entry.tools.clone(),
     };
     // With the parent's own registry it would hold itself, and never be dropped.
-    let helper = Agent {
-        model: agent.small_model.clone().unwrap_or(agent.model.clone()),
-        tools: Default::default(),
-        ..agent.clone()
-    };
+    let helper = Agent { tools: Default::default(), ..agent.clone() };
     Delegate { helper, roles: settings.file.agents.iter().map(|(name, entry)| (name.clone(), role(entry))).collect() }
 }
 

@@ -76,8 +76,16 @@ fn calculate(written: &str) -> Result<String> {
     let note = if plain.contains("log(") && !plain.contains(',') { " (log is base 10; ln is natural)" } else { "" };
     Ok(match value.strip_prefix("approx. ") {
         Some(value) => format!("{written} ≈ {value}{note}"),
-        None => format!("{written} = {value}{note}"),
+        None => format!("{written} = {value}{}{note}", grouped(&value).unwrap_or_default()),
     })
+}
+
+/// A long whole number again, in thousands. Left to do that themselves, small models add or lose digits.
+fn grouped(value: &str) -> Option<String> {
+    let digits =
+        Some(value).filter(|value| (5..=15).contains(&value.len()) && value.bytes().all(|b| b.is_ascii_digit()))?;
+    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
+    Some(format!(" ({})", groups.join(",")))
 }
 
 /// These are computed in floating point, so their tiny results are noise.

@@ -26,7 +26,7 @@ pub struct Role {
 }
 
 pub struct Delegate {
-    /// The agent to start from. Its tools and policy are replaced by the caller's.
+    /// The agent to start from. Its model, tools and policy are replaced by the caller's.
     pub helper: Agent,
     pub roles: BTreeMap<String, Role>,
 }
@@ -61,6 +61,7 @@ impl Tool for Delegate {
             role.and_then(|role| role.tools.as_ref()).is_none_or(|tools| crate::registry::is_among(name, tools))
         };
         let mut agent = self.helper.clone();
+        agent.model = agent.small_model.clone().unwrap_or_else(|| cx.model.clone());
         agent.policy = cx.policy.clone();
         agent.tools = cx.tools.subset(|name| name != NAME && name != super::plan::NAME && in_role(name));
         if let Some(role) = role {

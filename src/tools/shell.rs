@@ -14,8 +14,15 @@ use crate::tool::{CallContext, Exposure, Output, Tool};
 const DEFAULT_SECONDS: f64 = 120.0;
 const MOST_SECONDS: f64 = 3_600.0;
 /// How programs report that the sandbox stopped them.
-const REFUSALS: &[&str] =
-    &["Permission denied", "not permitted", "Read-only file system", "resolve", "name resolution", "connect"];
+const REFUSALS: &[&str] = &[
+    "Permission denied",
+    "not permitted",
+    "Read-only file system",
+    "resource busy",
+    "resolve",
+    "name resolution",
+    "connect",
+];
 
 pub struct Shell;
 
@@ -73,7 +80,7 @@ fn sandbox_hint(access: Access) -> String {
     ];
     let missing: Vec<_> = rights.iter().filter(|(granted, _)| !granted).map(|(_, right)| *right).collect();
     format!(
-        "\n[If the sandbox stopped this, call again with `needs` set to: {}. The user grants these with --allow]",
+        "\n[Secret files and git's settings are closed on purpose; any other output stands. If the sandbox stopped something that you need, call again with `needs` set to: {}. The user grants these with --allow]",
         missing.join(", ")
     )
 }

@@ -18,7 +18,11 @@ fn room(taken: usize) -> usize {
 }
 
 pub fn tools(agent: &Agent, json: bool) -> Result<()> {
-    let specs: Vec<_> = agent.tools.all().iter().map(|entry| entry.spec.clone()).collect();
+    let (entries, offered) = (agent.tools.all(), agent.tools.offer(false, &[]));
+    let in_use = entries
+        .iter()
+        .filter(|entry| entry.tool.exposure() != crate::tool::Exposure::Finder || offered.contains(&entry.spec));
+    let specs: Vec<_> = in_use.map(|entry| entry.spec.clone()).collect();
     if json {
         return super::print_json(&specs);
     }
@@ -52,7 +56,8 @@ pub fn memories(entries: &[Entry], json: bool) -> Result<()> {
     }
     let row = |entry: &Entry| {
         let source = if entry.folder.is_some() { format!("{} (here)", entry.source) } else { entry.source.clone() };
-        vec![entry.id.to_string(), entry.date.clone(), one_line(&source, 32), one_line(&entry.text, room(54))]
+        let source = source.rsplit('/').next().unwrap_or_default();
+        vec![entry.id.to_string(), entry.date.clone(), one_line(source, 32), one_line(&entry.text, room(54))]
     };
     super::print_rows(entries.iter().map(row).collect(), "no memories")
 }

@@ -160,9 +160,10 @@ fn fence_marker(line: &str) -> Option<&str> {
 /// The styled spans of `text`, and how much of it they cover. Unless `complete`, it stops where more text is needed.
 fn inline(text: &str, base: Style, complete: bool, paint: Paint) -> (Vec<Span>, usize) {
     let (mut spans, mut at) = (Vec::<Span>::new(), 0);
-    while let Some(found) = text[at..].find(['*', '`', '[', '~']).filter(|_| paint.0) {
+    while let Some(found) = text[at..].find(['*', '`', '[', '~', '\\']).filter(|_| paint.0) {
         let (start, rest) = (at + found, text::head(&text[at + found..], LOOK_AHEAD));
-        let run = if rest.starts_with('[') { 1 } else { rest.len() - rest.trim_start_matches(&rest[..1]).len() };
+        let run =
+            if rest.starts_with(['[', '\\']) { 1 } else { rest.len() - rest.trim_start_matches(&rest[..1]).len() };
         let (marker, after) = rest.split_at(run);
         let closed = match marker {
             "[" => after.find(']').and_then(|label| match after[label..].strip_prefix("](") {
@@ -172,7 +173,13 @@ fn inline(text: &str, base: Style, complete: bool, paint: Paint) -> (Vec<Span>, 
             // Between figures, a star is a product.
             _ if marker.starts_with('*') && after.starts_with(' ') => Some(None),
             "*" if after.starts_with(|c: char| c.is_ascii_digit() || c == '(' || c == '.') => Some(None),
-            "~" => (!after.is_empty()).then_some(None),
+            "~" | "\\" => (!after.is_empty()).then_some(None),
+            // After a space or a backslash, a star closes nothing.
+            _ if marker.starts_with('*') => after
+                .match_indices(marker)
+                .map(|(end, _)| end)
+                .find(|end| !after[..*end].ends_with([' ', '\\']))
+                .map(Some),
             _ => after.find(marker).map(Some),
         };
         spans.push((base, text[at..start].into()));
@@ -180,8 +187,9 @@ fn inline(text: &str, base: Style, complete: bool, paint: Paint) -> (Vec<Span>, 
             return (spans, start);
         }
         let Some(end) = closed.flatten() else {
-            spans.push((base, marker.into()));
-            at = start + run;
+            let escapes = marker == "\\" && after.starts_with(['*', '`', '[', ']', '~', '_', '#']);
+            spans.push((base, if escapes { &after[..1] } else { marker }.into()));
+            at = start + run + usize::from(escapes);
             continue;
         };
         let inner = &after[..end];
@@ -227,6 +235,7 @@ mod tests {
             "*",
             "~~",
             "[",
+            "\\",
             "\x1b",
         ];
         let mut random = fastrand::Rng::with_seed(4);

@@ -77,12 +77,12 @@ impl Tty {
                 if approval.detail.starts_with("@@") { highlight::diff_line(line, paint) } else { line.into() }
             ));
         }
-        let lasting = format!("[a]lways allow `{}` this session, [s]ave that for this folder, ", approval.right);
+        let lasting = format!("[a]lways allow `{}` this session, [s]ave that for this folder,\n", approval.right);
         let question = format!("[y]es, {}[n]o, or say why not: ", if approval.can_last() { &lasting } else { "" });
         loop {
             let reply = self.ask(&question).await.unwrap_or_else(|| "n".into());
             return Answer::Decided(match reply.to_lowercase().as_str() {
-                "y" | "yes" | "是" | "好" => Decision::Once,
+                reply if is_yes(reply) => Decision::Once,
                 "a" | "always" if approval.can_last() => Decision::Always,
                 "s" | "save" if approval.can_last() => return Answer::Saved,
                 "n" | "no" | "否" | "不" => Decision::No(String::new()),
@@ -91,6 +91,13 @@ impl Tty {
             });
         }
     }
+}
+
+pub fn is_yes(answer: &str) -> bool {
+    matches!(
+        answer.to_lowercase().as_str(),
+        "y" | "yes" | "yes please" | "ok" | "okay" | "sure" | "是" | "是的" | "好" | "好的" | "可以"
+    )
 }
 
 /// Whether reading would return at once, or within `wait`.

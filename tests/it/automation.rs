@@ -85,6 +85,7 @@ fn an_unclear_file_is_refused_before_anything_is_paid_for() {
     has!(batch(b"id,notes\n1,x\n", &[]).exits(2).err, "Did you mean `notes`");
     has!(batch(b"id,note\n1,\"open\n2,x\n", &[]).exits(2).err, "never closed");
     has!(batch(b"id,note\n1,a,b\n", &[]).exits(1).err, "more fields");
+    has!(batch(b"\n", &[]).exits(2).err, "empty");
     assert!(endpoint.seen().is_empty());
     assert_eq!(answers(&batch(b"note\n\xba\xbc\xd6\xdd, a\n", &["--encoding", "gbk"]).out), ["杭州, a"]);
 }

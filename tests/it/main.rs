@@ -5,6 +5,8 @@ mod automation;
 mod builtin_tools;
 mod context_window;
 mod docs;
+#[cfg(feature = "local")]
+mod embedded;
 mod files;
 mod library;
 mod mcp;

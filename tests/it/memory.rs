@@ -52,10 +52,12 @@ fn secrets_are_never_stored_and_removal_is_real() {
     );
     has!(home.run(&["memory", "add", "-f", "guide.md"]).out, "2 passages");
     let entry = home.run(&["memory", "search", "zebracorn", "--json"]).json()[0].clone();
-    assert_eq!(entry["source"], "guide.md:5");
+    has!(entry["source"].as_str().unwrap(), "/guide.md:5");
     has!(home.stored(), "zebracorn", !KEY);
     home.run(&["memory", "rm", &entry["id"].to_string()]).exits(0);
-    has!(home.stored(), !"zebracorn");
+    home.put("guide.md", "Rewritten.");
+    home.run(&["memory", "add", "-f", "guide.md"]).exits(0);
+    has!(home.stored(), "Rewritten.", !"zebracorn", !"Plain words");
     assert_eq!(home.data.join("memory.sqlite").metadata().unwrap().mode() & 0o077, 0);
 }
 

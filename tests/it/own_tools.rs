@@ -10,6 +10,7 @@ fn one_command_declares_a_tool_and_keeps_the_files_comments() {
     let add = || home.run(&["tools", "add", "balance", "-d", "A balance", "--read-only", "--url", &url]);
     add().exits(0);
     has!(add().exits(2).err, "there already");
+    has!(home.run(&["tools", "add", "shell", "-d", "x", "--", "echo"]).exits(2).err, "built-in");
     assert_eq!(home.run(&["tools", "call", "balance", r#"{"user_id": 123}"#]).exits(0).out, "{\"balance\":199.5}\n");
     assert_eq!(api.last().path, "/users/123");
     has!(home.run(&["tools", "call", "balance"]).exits(1).err, "user_id");

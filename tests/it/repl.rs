@@ -35,10 +35,10 @@ fn a_conversation_is_remembered_and_its_history_lasts() {
 fn markdown_is_rendered_and_escapes_never_reach_the_terminal() {
     let long = "汉字".repeat(25) + "。结束";
     let (_home, _endpoint, mut pty) = repl([say(&format!(
-        "# Title\n**注意：**这是 \x1b]0;evil\x07\n- item\n\n| 名称 | n |\n|---|--:|\n| a | 100 |\n\n{long}\n```rust\nfn x() {{}}\n```"
+        "# Title\n**注意：**这是 \x1b]0;evil\x07\n- a\\*b, **kwargs and **opts\n\n| 名称 | n |\n|---|--:|\n| a | 100 |\n\n{long}\n```rust\nfn x() {{}}\n```"
     ))]);
     pty.enter("Go.");
-    pty.shows("Title\n注意：这是 ␛]0;evil␇\n• item\n\n名称 │   n\n─────┼────\na    │ 100\n");
+    pty.shows("Title\n注意：这是 ␛]0;evil␇\n• a*b, **kwargs and **opts\n\n名称 │   n\n─────┼────\na    │ 100\n");
     pty.shows("汉\n字。结束\n```rust\nfn x() {}");
     has!(pty.raw(), "\x1b[35mfn\x1b[0m", !"\x1b]0;");
 }
@@ -180,5 +180,7 @@ fn the_first_run_leads_to_an_answer_and_saves_the_choice() {
     pty.shows("Hello.");
     has!(pty.raw(), !KEY);
     assert_eq!(home.run(&["ask", "Again."]).out, "Hello.\n");
+    home.run(&["ask", "-m", "other", "Again."]).exits(0);
+    assert_eq!(endpoint.last().json["model"], "other");
     has!(endpoint.last().head, KEY);
 }

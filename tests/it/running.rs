@@ -13,7 +13,7 @@ fn every_call_is_answered_and_only_the_answer_is_printed() {
     let (run, endpoint) = Home::new().ask([narrated, say("答案是 56088\n\n")], &["Go."]);
     assert_eq!(run.exits(0).out, "答案是 56088\n");
     let results = endpoint.last().results();
-    assert_eq!(results[0], "123*456 = 56088");
+    assert_eq!(results[0], "123*456 = 56088 (56,088)");
     has!(results[1], "UTC+08:00");
     assert_eq!(endpoint.connections(), 1);
 }
@@ -170,7 +170,7 @@ fn an_answer_that_contradicts_the_calculator_is_sent_back() {
         Home::new().ask([product(), say("It is 19,613."), say("It is 91,613.")], &["What is 289*317?"]);
     assert_eq!(run.out, "It is 91,613.\n");
     has!(endpoint.last().prompt(), "289*317 = 91613");
-    assert_eq!(Home::new().ask([product(), say("It is 19,613.")], &["Go."]).0.exits(1).out, "");
+    assert_eq!(Home::new().ask([product(), say("It is 91,163.")], &["Go."]).0.exits(1).out, "");
     assert_eq!(Home::new().ask([product(), say("Twice that is 183,226.")], &["Go."]).0.code, 0);
     for fair in ["About 92,000.", "约 9.16 万", "Yes, 317 is enough.", "$91{,}613$", "It is odd."] {
         assert_eq!(Home::new().ask([product(), say(fair)], &["Go."]).1.seen().len(), 2, "{fair}");

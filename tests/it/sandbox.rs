@@ -51,6 +51,7 @@ fn a_command_reports_its_status_and_both_streams() {
     let home = Home::new();
     let report = sh(&home, r#"echo out >"$TMPDIR/x"; touch "$TMPDIR/x"; cat "$TMPDIR/x" -; echo err >&2; exit 7"#, &[]);
     has!(report, "out\n[stderr]\nerr\n[exit status 7]");
+    has!(sh(&home, r#"echo private >/dev/shm/x; cat "$TMPDIR/x""#, &[]), "private");
     has!(sh(&home, "seq 300000", &[]), "1\n2\n", "bytes left out", "\n300000\n");
     has!(home.tool("shell", json!({"command": "yes", "timeout_s": 0.3}), &[]), "timed out");
     assert_eq!(std::fs::read_dir(home.work.join("../tmp")).unwrap().count(), 0);

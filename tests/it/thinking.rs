@@ -24,6 +24,7 @@ fn a_check_sends_its_failure_back_until_it_passes_or_a_bound_is_hit() {
     let mut home = Home::new();
     assert_eq!(home.ask([say("No.")], &["--check", "touch made", "--max-steps", "3", "Go."]).0.exits(3).out, "");
     assert_eq!(home.read("made"), "(missing)");
+    has!(home.ask([say("No.")], &["--check", "nosuchcmd", "Go."]).0.exits(1).err, "--check cannot be run");
 }
 
 #[test]
