@@ -82,7 +82,11 @@ impl App {
         agent.instructions = texts.join("\n\n");
 
         tools::register_built_in(&agent.tools, &http, settings.environment.get("AGENT_WEATHER_URL"));
-        agent.checks = vec![Arc::new(checks::arithmetic::Arithmetic), Arc::new(checks::dropped::Dropped)];
+        agent.checks = vec![
+            Arc::new(checks::arithmetic::Arithmetic),
+            Arc::new(checks::invented::Invented),
+            Arc::new(checks::dropped::Dropped),
+        ];
         agent.register(delegate(&agent, &settings, &http, &notice));
         let memory =
             (purpose != Purpose::Strangers).then(|| open_memory(&settings, &http).map(Arc::new)).transpose()?;

@@ -11,7 +11,7 @@ mod plan;
 mod script;
 mod shell;
 mod time;
-mod weather;
+pub mod weather;
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};

@@ -14,6 +14,7 @@ use crate::policy::Effect;
 use crate::text::is_cjk;
 use crate::tool::{CallContext, Exposure, Output, Tool};
 
+pub const NAME: &str = "get_weather";
 const CREDIT: &str = "Weather data by Open-Meteo.com (https://open-meteo.com, CC BY 4.0)";
 
 pub struct Weather {
@@ -79,7 +80,7 @@ impl Tool for Weather {
     fn spec(&self) -> ToolSpec {
         let parameters = super::parameters(json!({"city": "string", "days": "integer"}), &["city"]);
         ToolSpec::new(
-            "get_weather",
+            NAME,
             "Get a city's current weather and forecast. Use for temperature, rain or what to wear.",
             parameters,
         )

@@ -27,17 +27,13 @@ const LONGEST_MATCH: usize = 300;
 /// A longer line ends the search of its file.
 const LINE_MEMORY: usize = 128 << 20;
 
-fn folder_parameter() -> Value {
-    json!({"type": "string", "description": "relative, e.g. . or docs"})
-}
-
 pub struct ListFiles;
 
 #[async_trait]
 impl Tool for ListFiles {
     fn spec(&self) -> ToolSpec {
         let description = "List a folder, or find files under it by a glob.";
-        ToolSpec::new("list_files", description, parameters(json!({"path": folder_parameter(), "glob": "string"}), &[]))
+        ToolSpec::new("list_files", description, parameters(json!({"path": "string", "glob": "string"}), &[]))
     }
 
     fn exposure(&self) -> Exposure {
@@ -64,7 +60,7 @@ pub struct SearchFiles;
 #[async_trait]
 impl Tool for SearchFiles {
     fn spec(&self) -> ToolSpec {
-        let properties = json!({"pattern": "string", "path": folder_parameter(), "glob": "string"});
+        let properties = json!({"pattern": "string", "path": "string", "glob": "string"});
         ToolSpec::new(
             "search_files",
             "Search inside files by regex. Use to find text or code.",
