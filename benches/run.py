@@ -189,7 +189,7 @@ def serve(rig: Rig, clients: int) -> str:
             writer.write(f"{head}\r\n\r\n{body}".encode())
             reply = (await reader.read()).decode()
             writer.close()
-            assert f'"{number}*{answered} = {number * answered}"' in reply and "[DONE]" in reply, reply
+            assert re.search(rf'"{number}\*{answered} = {number * answered}[" ]', reply) and "[DONE]" in reply, reply
             answered += 1
         return answered
 
