@@ -37,6 +37,9 @@ pub enum Effect {
     Own { read_only: bool, group: Option<String> },
 }
 
+/// The rights that are not the name of a tool.
+pub const GENERAL_RIGHTS: [&str; 4] = ["read", "write", "net", "all"];
+
 /// The rights that were granted, as `--allow` spells them: `read`, `write`, `net`, `all`, or a tool's name.
 pub type Rights = BTreeSet<String>;
 

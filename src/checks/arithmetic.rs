@@ -56,6 +56,11 @@ pub fn figures(text: &str) -> Vec<Figure> {
     words.filter_map(figure).collect()
 }
 
+/// The number that a result is about: its first, after any equals sign.
+pub fn main_value(result: &str) -> Option<f64> {
+    Some(figures(result.rsplit(['=', '≈']).next()?).first()?.value)
+}
+
 /// The calculator's last result, if `answer` leaves it out and gives a number of that size from nowhere.
 fn contradicted<'a>(answer: &str, turn: &'a [Message], must_state: bool, insisted: bool) -> Option<&'a str> {
     let result = turn.iter().rev().find_map(|message| match message {
@@ -64,7 +69,7 @@ fn contradicted<'a>(answer: &str, turn: &'a [Message], must_state: bool, insiste
         }
         _ => None,
     })?;
-    let exact = figures(result.rsplit(['=', '≈']).next()?).first()?.value;
+    let exact = main_value(result)?;
     let stated = figures(answer);
     let mut scales = SCALES.iter().filter(|(word, _)| !must_state && answer.contains(word));
     let roughly = scales.any(|(_, scale)| stated.iter().any(|figure| figure.states(exact / scale)));

@@ -3,7 +3,7 @@
 
 use async_trait::async_trait;
 
-use super::arithmetic::figures;
+use super::arithmetic::{figures, main_value};
 use crate::agent::check::{Check, Verdict};
 use crate::agent::turn::Turn;
 use crate::event::Event;
@@ -39,9 +39,8 @@ impl Check for Dropped {
         }
         let stated = figures(answer);
         let is_dropped = |line: &&str| {
-            let main_figure = figures(line.rsplit(['=', '≈']).next().unwrap_or(line)).first().copied();
             line.len() <= LONGEST_LINE
-                && main_figure.is_some_and(|main| !stated.iter().any(|figure| figure.is(main.value)))
+                && main_value(line).is_some_and(|main| !stated.iter().any(|figure| figure.is(main)))
         };
         let facts = results.iter().filter(|result| result.text.len() <= LONGEST_RESULT);
         let added: String = facts

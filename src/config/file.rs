@@ -7,6 +7,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::policy::GENERAL_RIGHTS;
 use crate::registry::is_valid_name;
 use crate::{template, text};
 
@@ -206,7 +207,7 @@ impl ToolEntry {
     /// Also turns `parameters` into a full schema.
     fn check(&mut self, name: &str) -> Result<()> {
         ensure!(is_valid_name(name), "a tool's name is 1 to 64 of A-Z, a-z, 0-9, _ and -");
-        ensure!(!["read", "write", "net", "all"].contains(&name), "`{name}` is the name of a right");
+        ensure!(!GENERAL_RIGHTS.contains(&name), "`{name}` is the name of a right");
         ensure!(!self.description.trim().is_empty(), "add a `description`: the model chooses tools by it");
         ensure!(self.read_only || self.retries.unwrap_or(0) == 0, "only a tool with `read_only = true` may be retried");
         check_one_target(&self.command, self.url.as_deref())?;

@@ -202,7 +202,7 @@ impl Repl {
         let cx = Context::new(self.terminal.clone());
         let ended = signals::unless_stopped(Turn::new(&self.app.agent, &mut self.session, &cx).compact_now()).await;
         self.spent += cx.spent().usage.unwrap_or(crate::message::Usage::NOTHING);
-        self.exit = ended.as_ref().err().copied().filter(|status| *status != signals::INTERRUPTED);
+        self.after_signal(ended.as_ref().err().copied());
         if let Ok(Err(Stop::Error(why))) = ended {
             bail!(why);
         }

@@ -58,7 +58,7 @@ impl Repl {
         });
         // Ctrl-C reaches the command too, so it is enough to wait for it.
         let (ran, signal) = signals::cancelling(running, || ()).await;
-        self.exit = signal.filter(|status| *status != signals::INTERRUPTED);
+        self.after_signal(signal);
         let (status, output) = ran?.context("cannot run the shell")?;
         if keep && signal.is_none() {
             let output =

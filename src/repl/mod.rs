@@ -102,7 +102,7 @@ impl Repl {
             let (cx, started) = (Context::new(self.terminal.clone()), Instant::now());
             let running = self.app.run(&agent, &mut self.session, std::mem::take(&mut input), &cx);
             let (outcome, signal) = signals::cancelling(running, || cx.cancel()).await;
-            self.exit = signal.filter(|status| *status != signals::INTERRUPTED);
+            self.after_signal(signal);
             if self.terminal.verbosity == Verbosity::Verbose {
                 ui::write_err(&ui::timeline::of_last_turn(&self.session).unwrap_or_default());
             }
@@ -137,11 +137,16 @@ impl Repl {
         answer.flatten().is_some_and(|answer| ui::tty::is_yes(&answer))
     }
 
-    /// Ctrl-C drops `work`; a termination also ends the REPL.
+    /// Ctrl-C stops only what was running; any other signal also ends the REPL.
+    fn after_signal(&mut self, status: Option<u8>) {
+        self.exit = status.filter(|status| *status != signals::INTERRUPTED);
+    }
+
+    /// A signal drops `work`.
     async fn stoppable<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
         let ended = signals::unless_stopped(work).await;
         self.terminal.clear();
-        ended.inspect_err(|status| self.exit = Some(*status).filter(|status| *status != signals::INTERRUPTED)).ok()
+        ended.inspect_err(|status| self.after_signal(Some(*status))).ok()
     }
 
     fn meter(&self) -> String {

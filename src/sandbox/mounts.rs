@@ -36,10 +36,11 @@ pub struct Mounts {
 impl Mounts {
     pub fn plan(workspace: &Workspace, findings: &Findings, write: bool) -> Result<Self> {
         let scratch = workspace.scratch()?;
-        let mut steps =
-            [Treatment::Writable, Treatment::SharedMemory].map(|treatment| (scratch.to_owned(), treatment)).to_vec();
-        // It would cover the workspace or the scratch folder itself.
-        steps.truncate(if workspace.root.starts_with("/dev/shm") || scratch.starts_with("/dev/shm") { 1 } else { 2 });
+        let mut steps = vec![(scratch.to_owned(), Treatment::Writable)];
+        // Not where it would cover the workspace or the scratch folder itself.
+        if !workspace.root.starts_with("/dev/shm") && !scratch.starts_with("/dev/shm") {
+            steps.push((scratch.to_owned(), Treatment::SharedMemory));
+        }
         if write && workspace.contains(&workspace.root) {
             steps.push((workspace.root.clone(), Treatment::Writable));
             let mut protected: BTreeSet<_> =

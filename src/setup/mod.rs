@@ -18,7 +18,7 @@ use crate::instructions::{self, Skill};
 use crate::memory::Memory;
 use crate::net::Http;
 use crate::outcome::Outcome;
-use crate::policy::Policy;
+use crate::policy::{GENERAL_RIGHTS, Policy};
 use crate::registry::is_among;
 use crate::session::Session;
 use crate::session::store::Store;
@@ -274,11 +274,10 @@ fn select_tools(agent: &mut Agent, settings: &Settings) -> Result<()> {
     let is_known = |name: &String| {
         names().any(|known| known == name) || is_among(name, &settings.file.mcp.keys().cloned().collect::<Vec<_>>())
     };
-    const RIGHTS: [&str; 4] = ["read", "write", "net", "all"];
-    if let Some(name) = options.allow.iter().find(|name| !RIGHTS.contains(&name.as_str()) && !is_known(name)) {
+    if let Some(name) = options.allow.iter().find(|name| !GENERAL_RIGHTS.contains(&name.as_str()) && !is_known(name)) {
         bail!(
             "--allow takes read, write, net, all or a tool's name, not `{name}`.{}",
-            text::did_you_mean(name, names().chain(RIGHTS))
+            text::did_you_mean(name, names().chain(GENERAL_RIGHTS))
         );
     }
     let Some(wanted) = &options.tools else { return Ok(()) };

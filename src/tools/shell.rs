@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use serde_json::{Value, json};
 
 use crate::model::ToolSpec;
-use crate::policy::Effect;
+use crate::policy::{Effect, GENERAL_RIGHTS};
 use crate::sandbox::Access;
 use crate::tool::{CallContext, Exposure, Output, Tool};
 
@@ -32,7 +32,7 @@ impl Tool for Shell {
         let properties = json!({
             "command": "string",
             "timeout_s": "number",
-            "needs": {"type": "string", "enum": ["read", "write", "net", "all"], "description": "right to request if the sandbox blocked it"},
+            "needs": {"type": "string", "enum": GENERAL_RIGHTS, "description": "right to request if the sandbox blocked it"},
         });
         let description = "Run a bash command in a sandbox, with no stdin. Use for git, tests and programs.";
         ToolSpec::new("shell", description, super::parameters(properties, &["command"]))

@@ -251,7 +251,7 @@ impl Assemble for Assembler {
         for (call, _) in
             calls.iter_mut().zip(&self.drafts).filter(|(_, draft)| ending == Ending::CutOff && !draft.is_whole())
         {
-            call.fault = Some("the arguments were cut off at the output limit; send less at once".into());
+            call.fault = Some(super::CUT_OFF.into());
         }
         let calls = if calls.is_empty() { written_calls } else { calls };
         Ok(Reply { text, calls, echo: self.echo, ending, usage: self.usage, ..Reply::default() })

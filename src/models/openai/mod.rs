@@ -24,6 +24,9 @@ use crate::model::{Delta, Failure, Model, ModelError, ModelInfo, Request, Sink};
 use crate::net::{self, Http};
 use crate::sync::Locked;
 
+/// The fault of a call that the model did not get to finish.
+const CUT_OFF: &str = "the arguments were cut off at the output limit; send less at once";
+
 pub struct OpenAi {
     endpoint: Endpoint,
     http: Http,

@@ -89,7 +89,7 @@ fn call_in(item: &Value) -> Option<ToolCall> {
     let mut call = (item["type"] == "function_call")
         .then(|| ToolCall::parse(field("call_id"), field("name"), field("arguments")))?;
     if item["status"] == "incomplete" {
-        call.fault = Some("the arguments were cut off at the output limit; send less at once".into());
+        call.fault = Some(super::CUT_OFF.into());
     }
     Some(call)
 }
