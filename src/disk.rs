@@ -6,6 +6,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsE
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use tempfile::NamedTempFile;
 
 pub const PRIVATE: u32 = 0o600;
 pub const ORDINARY: u32 = 0o666;
@@ -27,19 +28,24 @@ pub fn open_private(path: &Path, options: &mut OpenOptions) -> io::Result<File> 
 }
 
 /// Replaces a file in one step, keeping its mode and owner. A new file gets `new_mode`, less the umask.
-pub fn replace(path: &Path, content: &[u8], new_mode: u32) -> io::Result<()> {
+pub fn replace(path: &Path, content: &[u8], new_mode: u32) -> Result<()> {
+    replace_with(path, new_mode, |draft| Ok(draft.write_all(content)?))
+}
+
+/// `replace`, for content that `write` puts into the draft.
+pub fn replace_with(path: &Path, new_mode: u32, write: impl FnOnce(&mut NamedTempFile) -> Result<()>) -> Result<()> {
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let old = fs::metadata(path).ok();
     let mode = Permissions::from_mode(if old.is_some() { PRIVATE } else { new_mode });
     let mut draft = tempfile::Builder::new().prefix(".draft-").permissions(mode).tempfile_in(folder)?;
-    draft.write_all(content)?;
+    write(&mut draft)?;
     if let Some(old) = old {
         // Only root may give a file away; for others the owner is already right.
         let _ = std::os::unix::fs::fchown(draft.as_file(), Some(old.uid()), Some(old.gid()));
         draft.as_file().set_permissions(old.permissions())?;
     }
     draft.as_file().sync_data()?;
-    draft.persist(path)?;
+    draft.persist(path).map_err(|failure| failure.error)?;
     Ok(())
 }
 
@@ -48,7 +54,7 @@ pub fn save_private(path: &Path, content: &[u8]) -> Result<()> {
     let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
     target
         .parent()
-        .map_or(Ok(()), create_private_dir)
+        .map_or(Ok(()), |folder| Ok(create_private_dir(folder)?))
         .and_then(|()| replace(&target, content, PRIVATE))
         .with_context(|| format!("cannot write {}", path.display()))
 }

@@ -143,7 +143,7 @@ impl ToolCall {
 
     /// The arguments for the history. Some servers refuse every later request if they are not JSON.
     pub(crate) fn arguments_json(&self) -> String {
-        if self.arguments.is_object() { self.arguments.to_string() } else { "{}".into() }
+        self.arguments.as_object().and_then(|fields| serde_json::to_string(fields).ok()).unwrap_or("{}".into())
     }
 }
 

@@ -23,7 +23,8 @@ pub trait Model: Send + Sync {
     /// One whole reply. Its pieces go to `sink` as they come.
     async fn reply(&self, request: &Request<'_>, sink: Sink<'_>) -> Result<Reply, ModelError>;
 
-    /// Gets ready ahead of a request: connects, and learns the window if the endpoint tells it.
+    /// Gets ready ahead of a request: connects, and learns the window if the endpoint tells it. It is called often,
+    /// so it should return at once when there is nothing to do.
     async fn prepare(&self) {}
 }
 
@@ -89,6 +90,11 @@ pub struct Request<'a> {
 impl Request<'_> {
     pub(crate) fn tokens(&self) -> usize {
         self.preamble.tokens() + tokens_of(self.messages)
+    }
+
+    /// Whether a check has sent an answer to this question back.
+    pub(crate) fn was_sent_back(&self) -> bool {
+        self.turn().iter().skip(1).any(|message| matches!(message, Message::User(_)))
     }
 
     /// The messages since the user last spoke, that one included.

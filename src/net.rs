@@ -1,11 +1,13 @@
 //! The only builder of HTTP clients, and what counts as a private address.
 
+use std::borrow::Cow;
 use std::error::Error;
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::Result;
+use reqwest::header::CONTENT_TYPE;
 use reqwest::{Client, ClientBuilder, Response, Url, redirect};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::CryptoProvider;
@@ -41,6 +43,11 @@ impl Http {
     /// The start of a client of one's own for `url`.
     pub fn builder(&self, url: &Url) -> Result<ClientBuilder> {
         let verifier = self.0.verifier.get_or_init(Arc::default);
+        if url.scheme() == "https" && verifier.platform.get().is_none() {
+            // The roots load while the name is looked up and the server says hello.
+            let verifier = verifier.clone();
+            std::thread::Builder::new().spawn(move || verifier.platform().is_ok())?;
+        }
         let mut tls = rustls::ClientConfig::builder_with_provider(verifier.provider.clone())
             .with_safe_default_protocol_versions()?
             .dangerous()
@@ -56,7 +63,7 @@ impl Http {
     }
 }
 
-/// The platform's verifier, built in the first handshake: loading roots takes milliseconds that http:// never needs.
+/// The platform's verifier, built on first use: loading roots takes milliseconds that http:// never needs.
 #[derive(Debug)]
 struct LazyVerifier {
     provider: Arc<CryptoProvider>,
@@ -163,31 +170,69 @@ pub fn is_private(ip: IpAddr) -> bool {
     }
 }
 
-/// A failed request in words: the host and the root cause, but not the URL, which may hold a secret.
-pub fn explain(error: reqwest::Error) -> anyhow::Error {
+/// Why an exchange failed, in words that name the host and the root cause, but not the URL, which may hold a secret.
+#[derive(Debug)]
+pub struct NetError {
+    message: String,
+    /// The same request would fail again.
+    pub lasting: bool,
+}
+
+impl std::fmt::Display for NetError {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl Error for NetError {}
+
+pub fn explain(error: reqwest::Error) -> NetError {
     let host = error.url().map_or("the server".into(), |url| url.origin().ascii_serialization());
     let error = error.without_url();
     let mut cause: &dyn Error = &error;
     while let Some(deeper) = cause.source() {
         cause = deeper;
     }
-    if cause.to_string().to_lowercase().contains("certificate") {
-        anyhow!("the certificate of {host} was not accepted ({cause}). For a private CA, set SSL_CERT_FILE to its file")
+    // rustls's error arrives inside layers of `io::Error`, which hide its type.
+    let lasting = cause.to_string().to_lowercase().contains("certificate");
+    let message = if lasting {
+        format!("the certificate of {host} was not accepted ({cause}). For a private CA, set SSL_CERT_FILE to its file")
     } else if error.is_connect() {
-        anyhow!("cannot connect to {host} ({cause}). Check the URL, the network and HTTPS_PROXY")
+        format!("cannot connect to {host} ({cause}). Check the URL, the network and HTTPS_PROXY")
     } else {
-        anyhow!("the connection to {host} failed ({cause})")
-    }
+        format!("the connection to {host} failed ({cause})")
+    };
+    NetError { message, lasting }
+}
+
+pub fn too_large(megabytes: usize) -> NetError {
+    NetError { message: format!("the reply is over the limit of {megabytes} MB"), lasting: true }
 }
 
 /// The whole body, unless it is over `megabytes`.
-pub async fn read_body(mut response: Response, megabytes: usize) -> Result<Vec<u8>> {
+pub async fn read_body(mut response: Response, megabytes: usize) -> Result<Vec<u8>, NetError> {
     let mut body = Vec::new();
     while let Some(piece) = response.chunk().await.map_err(explain)? {
-        ensure!(body.len() + piece.len() <= megabytes << 20, "the response is over the limit of {megabytes} MB");
+        if body.len() + piece.len() > megabytes << 20 {
+            return Err(too_large(megabytes));
+        }
         body.extend_from_slice(&piece);
     }
     Ok(body)
+}
+
+pub fn content_type(response: &Response) -> String {
+    response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default().to_lowercase()
+}
+
+/// A body as text, in the character set that its type names, or that a web page names at its top.
+pub fn decode<'a>(body: &'a [u8], content_type: &str) -> Cow<'a, str> {
+    let top = if content_type.contains("html") { &body[..body.len().min(1_024)] } else { &[] };
+    let declared = [content_type, &String::from_utf8_lossy(top).to_lowercase()].into_iter().find_map(|place| {
+        let label = place.split_once("charset=")?.1.trim_start_matches(['"', '\'']);
+        encoding_rs::Encoding::for_label(label.split(['"', '\'', ';', '>', ' ', '/']).next()?.as_bytes())
+    });
+    declared.unwrap_or(encoding_rs::UTF_8).decode(body).0
 }
 
 #[cfg(test)]

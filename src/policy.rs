@@ -167,9 +167,7 @@ impl Policy {
             }
             Effect::Read(written) => match real_path(written) {
                 path if workspace.is_scratch(&path) => return None,
-                path if workspace.is_secret(&path) || crate::workspace::has_secret_name(written) && !path.is_dir() => {
-                    "all"
-                }
+                _ if workspace.leads_to_secret(written) => "all",
                 path if workspace.contains(&path) || workspace.is_public(&path) => return None,
                 _ => "read",
             },

@@ -2,8 +2,9 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::LazyLock;
 
-use memchr::memmem;
+use memchr::memmem::{self, Finder};
 use serde_json::Value;
 
 pub const MARK: &str = "[REDACTED]";
@@ -35,6 +36,10 @@ const KEY_FORMATS: &[(&str, usize)] = &[
     ("eyJhbGci", 40),
 ];
 
+/// Building a searcher takes longer than searching a short text.
+static KEY_FINDERS: LazyLock<Vec<Finder>> =
+    LazyLock::new(|| KEY_FORMATS.iter().map(|(prefix, _)| Finder::new(prefix)).collect());
+
 /// Fields whose value is a tag or an encoded blob, which a replacement would only break.
 const OPAQUE_FIELDS: &[&str] =
     &["type", "status", "data", "removed", "signature", "encrypted_content", "at", "started"];
@@ -54,6 +59,17 @@ pub fn is_secret_name(name: &str) -> bool {
         .iter()
         .any(|part| name.contains(part));
     !points_elsewhere && (telling_end || telling_part)
+}
+
+/// As in `PRIMARY_KEY=customer_id`: a key to look something up by, whose value is plain words.
+fn names_a_field(name: &str, value: &str) -> bool {
+    let kinds = "PRIMARY FOREIGN SORT PARTITION ROW CACHE ROUTING OBJECT PROJECT".split(' ');
+    let kind =
+        name.to_ascii_uppercase().strip_suffix("_KEY").and_then(|rest| rest.rsplit('_').next().map(str::to_owned));
+    kinds.into_iter().any(|known| Some(known) == kind.as_deref())
+        && value
+            .split(['_', '-', '.', ':', '/'])
+            .all(|word| word.len() < 16 && word.bytes().all(|b| b.is_ascii_lowercase()))
 }
 
 /// The password in `scheme://user:password@host`.
@@ -83,7 +99,10 @@ impl Secrets {
         in_query.for_each(|(_, secret)| self.add(secret));
         if let Some(password) = url_password(value) {
             self.add(password);
-        } else if is_secret_name(name) && !(value.starts_with('/') && std::path::Path::new(value).exists()) {
+        } else if is_secret_name(name)
+            && !names_a_field(name, value)
+            && !(value.starts_with('/') && std::path::Path::new(value).exists())
+        {
             self.add(value);
         }
     }
@@ -149,11 +168,12 @@ impl Secrets {
 fn formatted_keys(text: &str) -> Vec<Range<usize>> {
     let bytes = text.as_bytes();
     let mut keys: Vec<Range<usize>> = Vec::new();
-    for (prefix, least) in KEY_FORMATS.iter().filter(|(_, least)| *least < text.len()) {
+    for ((prefix, least), finder) in KEY_FORMATS.iter().zip(&*KEY_FINDERS).filter(|((_, least), _)| *least < text.len())
+    {
         let is_jwt = prefix.starts_with("eyJ");
         let in_key = |b: &&u8| b.is_ascii_alphanumeric() || matches!(b, b'-' | b'_') || (is_jwt && **b == b'.');
         let mut seen_to = 0;
-        for at in memmem::find_iter(bytes, prefix) {
+        for at in finder.find_iter(bytes) {
             if at < seen_to || (at > 0 && bytes[at - 1].is_ascii_alphanumeric()) {
                 continue;
             }

@@ -21,6 +21,8 @@ pub struct Registry(Arc<Mutex<HashMap<String, Arc<Entry>>>>);
 pub struct Entry {
     pub tool: Arc<dyn Tool>,
     pub spec: Arc<ToolSpec>,
+    /// What supplied it, if that may replace its tools later.
+    source: Option<String>,
     validator: OnceLock<Option<Validator>>,
 }
 
@@ -33,12 +35,17 @@ impl Entry {
 
 impl Registry {
     pub fn insert(&self, tool: Arc<dyn Tool>) {
-        let spec = Arc::new(tool.spec());
-        self.0.locked().insert(spec.name.clone(), Arc::new(Entry { tool, spec, validator: OnceLock::new() }));
+        self.insert_from(None, tool);
     }
 
-    pub fn remove(&self, name: &str) {
-        self.0.locked().remove(name);
+    pub fn insert_from(&self, source: Option<&str>, tool: Arc<dyn Tool>) {
+        let (spec, source) = (Arc::new(tool.spec()), source.map(str::to_owned));
+        self.0.locked().insert(spec.name.clone(), Arc::new(Entry { tool, spec, source, validator: OnceLock::new() }));
+    }
+
+    /// Removes the tools of `source`, and returns their names.
+    pub fn remove_from(&self, source: &str) -> Vec<String> {
+        self.0.locked().extract_if(|_, entry| entry.source.as_deref() == Some(source)).map(|(name, _)| name).collect()
     }
 
     pub fn get(&self, name: &str) -> Option<Arc<Entry>> {

@@ -1,10 +1,32 @@
 //! Ctrl-C and termination, as the exit statuses that shells give them.
 
+use std::sync::Once;
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+
 use tokio::signal::unix::{SignalKind, signal};
 
 pub const INTERRUPTED: u8 = 130;
 pub const TERMINATED: u8 = 143;
 const HUNG_UP: u8 = 129;
+
+/// The status of a signal that came since the last wait for one began, or 0.
+static RECEIVED: AtomicU8 = AtomicU8::new(0);
+
+/// For code that keeps the runtime from running, and so has to ask.
+pub fn received() -> Option<u8> {
+    Some(RECEIVED.load(Relaxed)).filter(|status| *status > 0)
+}
+
+fn note_signals() {
+    static REGISTERED: Once = Once::new();
+    RECEIVED.store(0, Relaxed);
+    REGISTERED.call_once(|| {
+        for (number, status) in [(libc::SIGINT, INTERRUPTED), (libc::SIGTERM, TERMINATED)] {
+            // SAFETY: the handler only stores a number.
+            let _ = unsafe { signal_hook_registry::register(number, move || RECEIVED.store(status, Relaxed)) };
+        }
+    });
+}
 
 async fn next(kind: SignalKind) {
     match signal(kind) {
@@ -24,6 +46,7 @@ fn is_ignored(number: libc::c_int) -> bool {
 
 /// Waits for a signal that asks us to stop.
 pub async fn stop() -> u8 {
+    note_signals();
     tokio::select! {
         () = next(SignalKind::interrupt()) => INTERRUPTED,
         () = next(SignalKind::terminate()) => TERMINATED,

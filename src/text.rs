@@ -55,6 +55,17 @@ pub fn estimate_tokens(text: &str) -> usize {
     (text.len() - wide_bytes) / 4 + wide_bytes / 3 + 1
 }
 
+/// `56,088` as `56088`. Other commas stay.
+pub fn without_thousands_commas(text: &str) -> String {
+    let mut joined = String::new();
+    for (index, part) in text.split(',').enumerate() {
+        let groups =
+            joined.ends_with(|c: char| c.is_ascii_digit()) && part.bytes().take_while(u8::is_ascii_digit).count() == 3;
+        joined.extend([if groups || index == 0 { "" } else { "," }, part]);
+    }
+    joined
+}
+
 pub fn hex(bytes: &[u8]) -> String {
     bytes.iter().fold(String::new(), |mut hex, byte| {
         let _ = write!(hex, "{byte:02x}");
@@ -116,4 +127,15 @@ pub fn count(n: usize, noun: &str) -> String {
 /// Quotes one word for a POSIX shell.
 pub fn shell_quote(word: &str) -> String {
     format!("'{}'", word.replace('\'', r"'\''"))
+}
+
+pub fn is_yes(answer: &str) -> bool {
+    matches!(
+        answer.to_lowercase().as_str(),
+        "y" | "yes" | "yes please" | "ok" | "okay" | "sure" | "是" | "是的" | "好" | "好的" | "可以"
+    )
+}
+
+pub fn is_no(answer: &str) -> bool {
+    matches!(answer.to_lowercase().as_str(), "n" | "no" | "否" | "不")
 }

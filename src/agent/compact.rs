@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use super::turn::Turn;
 use crate::message::Message;
-use crate::model::{ASSUMED_WINDOW, ModelError, tokens_of};
+use crate::model::{ASSUMED_WINDOW, Failure, ModelError, tokens_of};
 use crate::outcome::Stop;
 use crate::policy::Effect;
 use crate::session::PLAN;
@@ -69,7 +69,12 @@ impl Turn<'_> {
         let recent = self.recent_from(window / 5);
         self.shrink_results(recent, OLD_RESULT_BYTES);
         if over(self, ROOMY) && tokens_of(&self.session.messages()[..recent]) > window / 5 {
-            self.summarise(recent, window).await?;
+            let summary = self.summary(recent, window).await.unwrap_or_else(|error| {
+                let why = self.agent.policy.secrets.redact(&error.message);
+                self.cx.notice(&format!("no summary could be had, so an excerpt stands in: {why}"));
+                transcript(&self.session.messages()[..recent])
+            });
+            self.condense(recent, window, &summary);
         }
         let mut keep = window;
         while over(self, FULL) && keep > OLD_RESULT_BYTES {
@@ -79,10 +84,15 @@ impl Turn<'_> {
         Ok(())
     }
 
-    /// Summarises everything but the latest exchange, as `/compact` does.
+    /// Summarises everything but the latest exchange, as `/compact` does. Nothing changes if that fails.
     pub(crate) async fn compact_now(&mut self) -> Result<(), Stop> {
         let before = self.recent_from(0);
-        if before < 2 { Ok(()) } else { self.summarise(before, self.window()).await }
+        if before < 2 {
+            return Err(Stop::Error("there is too little to summarise".into()));
+        }
+        let summary = self.summary(before, self.window()).await?;
+        self.condense(before, self.window(), &summary);
+        Ok(())
     }
 
     /// Where the latest steps begin: as many as fit in `tokens`, and at least one. Never between a call and its result.
@@ -146,23 +156,20 @@ impl Turn<'_> {
         self.agent.tools.all().iter().any(|entry| reads(&*entry.tool))
     }
 
-    async fn summarise(&mut self, before: usize, window: usize) -> Result<(), Stop> {
+    async fn summary(&self, before: usize, window: usize) -> Result<String, ModelError> {
         let model = self.agent.small_model.as_ref().unwrap_or(&self.agent.model);
-        let old = &self.session.messages()[..before];
         let room = window.min(model.info().window.unwrap_or(ASSUMED_WINDOW)) / 2;
-        let summary = match self.ask_aside(&**model, "summary", SUMMARISE, within(&transcript(old), room)).await {
-            Ok(summary) => summary,
-            Err(error) => {
-                self.cx.notice(&format!(
-                    "no summary could be had, so an excerpt stands in: {}",
-                    self.agent.policy.secrets.redact(&error.message)
-                ));
-                transcript(old)
-            }
-        };
+        let old = within(&transcript(&self.session.messages()[..before]), room);
+        let summary = self.ask_aside(&**model, "summary", SUMMARISE, old).await?;
+        if summary.trim().is_empty() { Err(Failure::Fatal.because("the model wrote no summary")) } else { Ok(summary) }
+    }
+
+    /// Puts `summary` in the place of the messages before `before`.
+    fn condense(&mut self, before: usize, window: usize, summary: &str) {
+        let old = &self.session.messages()[..before];
         // A summary may lose the task or a constraint, so the user's own words are kept beside it.
         let mut text =
-            format!("{USER_WORDS}\n{}\n\n{SUMMARY}\n{}", user_words(old, window / 8), within(&summary, window / 10));
+            format!("{USER_WORDS}\n{}\n\n{SUMMARY}\n{}", user_words(old, window / 8), within(summary, window / 10));
         if let Some(serde_json::Value::String(plan)) = self.session.journal.note(PLAN) {
             let _ = write!(text, "\n\n[Your plan:]\n{plan}");
         }
@@ -171,7 +178,6 @@ impl Turn<'_> {
             text::count(before, "earlier message")
         ));
         self.session.record(Record::Summary { before, text });
-        Ok(())
     }
 }
 

@@ -39,8 +39,8 @@ pub async fn pass(call: ToolCall, mut cx: CallContext) -> ToolResult {
     let mut shown = ToolCall { extra_content: None, ..call.clone() };
     cx.policy.secrets.redact_json(&mut shown.arguments);
     cx.run.emit(Event::ToolCall { call: &shown, depth: cx.run.depth });
-    let (timing, mut allowed_by) = (Timing::start(), None);
-    let (status, output) = match attempt(&call, &cx, &mut allowed_by).await {
+    let (mut timing, mut allowed_by) = (Timing::start(), None);
+    let (status, output) = match attempt(&call, &cx, &mut timing, &mut allowed_by).await {
         Ok(output) => (CallStatus::Ok, output),
         Err(error) if error.is::<Denied>() => (CallStatus::Denied, format!("Denied: {error}.").into()),
         Err(error) => (CallStatus::Error, format!("Error: {error:#}").into()),
@@ -56,10 +56,16 @@ pub async fn pass(call: ToolCall, mut cx: CallContext) -> ToolResult {
     result
 }
 
-async fn attempt(call: &ToolCall, cx: &CallContext, allowed_by: &mut Option<String>) -> Result<Output> {
+async fn attempt(
+    call: &ToolCall,
+    cx: &CallContext,
+    timing: &mut Timing,
+    allowed_by: &mut Option<String>,
+) -> Result<Output> {
     let (entry, arguments) = validated(call, cx)?;
     let effect = entry.tool.effect(&arguments, cx)?;
     *allowed_by = Some(cx.permit(&call.name, &arguments, &effect).await?);
+    *timing = Timing::start(); // The wait for an approval is not the tool's time.
     match effect {
         Effect::Write(change) => cx.journal.snapshot(&change)?,
         Effect::Read(_) | Effect::Command { .. } | Effect::Fetch { .. } | Effect::Own { .. } => {

@@ -14,6 +14,7 @@ use crate::sync::Locked;
 use crate::text::estimate_tokens;
 
 const OVERFLOW_RETRIES: usize = 4;
+const REFUSED: &str = "question_refused";
 
 pub struct Step {
     pub text: String,
@@ -35,7 +36,7 @@ struct Streaming {
 impl Turn<'_> {
     pub(super) async fn ask_model(&mut self) -> Result<Step, Stop> {
         let claim = self.cx.claim_step(&self.agent.limits)?;
-        let preamble = prompt::preamble(self.agent, &self.session.journal);
+        let preamble = prompt::preamble(self.agent, self.session);
         if preamble != self.session.preamble {
             self.session.record(Record::Preamble(preamble));
         }
@@ -50,7 +51,7 @@ impl Turn<'_> {
                         .emit(Event::Retry { reason: &self.agent.policy.secrets.redact(&error.message), wait_s: 0.0 });
                     self.fit_after_overflow(error).await?;
                 }
-                other => break other?,
+                other => break other.inspect_err(|error| self.note_refusal(error))?,
             }
         };
         claim.replied();
@@ -65,6 +66,23 @@ impl Turn<'_> {
             ));
         }
         Ok(step)
+    }
+
+    /// A question that is refused for what it says would spoil every later request, so the next one replaces it.
+    fn note_refusal(&self, error: &ModelError) {
+        if error.kind == Failure::Fatal && self.cx.depth == 0 && self.session.request().turn().len() == 1 {
+            self.session.journal.set_note(REFUSED, true.into());
+        }
+    }
+
+    pub(super) fn drop_refused_question(&mut self) {
+        if self.session.journal.note(REFUSED) == Some(true.into()) {
+            self.session.journal.set_note(REFUSED, false.into());
+            if matches!(self.session.messages().last(), Some(Message::User(user)) if !user.from_agent) {
+                self.session.rewind_turn();
+                self.cx.notice("the last question was refused, so it is left out");
+            }
+        }
     }
 
     async fn stream_reply(&self) -> Result<(Reply, Started), ModelError> {

@@ -34,14 +34,22 @@ impl Input {
     }
 
     pub(crate) fn append(&mut self, more: Self) {
-        self.material
-            .extend([if self.material.is_empty() || more.material.is_empty() { "" } else { "\n\n" }, &more.material]);
+        self.material = paragraphs(std::mem::take(&mut self.material), more.material);
         self.images.extend(more.images);
     }
 
     /// A question from a file, a request or another model.
     pub fn untrusted(text: &str) -> Self {
         Self { material: text.to_owned(), ..Self::default() }
+    }
+}
+
+/// Joins two texts. Piped input can be large, so one that stands alone is not copied.
+fn paragraphs(first: String, second: String) -> String {
+    match (first.is_empty(), second.is_empty()) {
+        (true, _) => second,
+        (_, true) => first,
+        _ => first + "\n\n" + &second,
     }
 }
 
@@ -76,8 +84,8 @@ impl<'a> Turn<'a> {
 
     pub(super) async fn begin(&mut self, Input { typed, material, images }: Input) {
         self.session.close_open_calls();
-        let mut text = if typed.is_empty() || material.is_empty() { String::new() } else { "\n\n".to_owned() };
-        text = [typed.as_str(), &text, &material].concat();
+        let from_outside = !material.is_empty() || !images.is_empty();
+        let mut text = paragraphs(typed.clone(), material);
         if text.is_empty() && images.is_empty() {
             return;
         }
@@ -86,8 +94,9 @@ impl<'a> Turn<'a> {
             self.session.journal.set_note(crate::session::SAW_REDACTION, true.into());
             text = clean;
         }
+        self.drop_refused_question();
         self.session.journal.note_typed(&typed);
-        if !material.is_empty() || !images.is_empty() {
+        if from_outside {
             self.session.journal.note_outside_content();
         }
         let mut background = None;
@@ -140,7 +149,13 @@ impl<'a> Turn<'a> {
         let (account_refused, timed_out) =
             (matches!(ending, Err(Stop::Account(_))), matches!(ending, Err(Stop::Timeout(_))));
         let (status, answer, error) = match ending {
-            Ok(answer) => (Status::Ok, Some(secrets.without_known(&answer).into_owned()), None),
+            Ok(answer) => {
+                let clean = secrets.without_known(&answer).into_owned();
+                if clean != answer {
+                    self.cx.notice("a secret of yours was taken out of the answer");
+                }
+                (Status::Ok, Some(clean), None)
+            }
             Err(Stop::Timeout(limit)) => (
                 Status::Limit,
                 None,

@@ -1,18 +1,18 @@
 //! Many prompts through one agent: side by side, written in input order, in memory that does not grow with them.
 
+mod csv_file;
 pub mod results;
 pub mod rows;
 
-use std::io::{self, Write};
 use std::sync::Arc;
 
-use anyhow::{Context as _, Result, bail};
+use anyhow::{Result, bail};
 use futures_util::StreamExt;
 use indicatif::ProgressBar;
 use results::Results;
 use rows::{Row, Rows};
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
@@ -54,15 +54,21 @@ struct Line<'a> {
     input: &'a Value,
     #[serde(flatten)]
     outcome: &'a Outcome,
+    /// A call was denied, so the row is done again when the batch is resumed.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    denied: bool,
     fingerprint: String,
 }
 
 /// Names a row's question, so that a file of results can be told from one for other input.
 pub fn fingerprint(row: &Row, app: &App) -> String {
     let options = &app.settings.options;
-    text::fingerprint(
-        serde_json::json!([row.prompt.as_ref().ok(), row.input, options.system, options.schema]).to_string(),
-    )
+    let mut parts =
+        vec![json!(row.prompt.as_ref().ok()), row.input.clone(), json!(options.system), json!(options.schema)];
+    parts.extend(options.role.as_ref().map(|role| json!({"agent": role})));
+    parts.extend(options.check.as_ref().map(|check| json!({"check": check})));
+    parts.extend(options.reflect.then(|| json!("reflect")));
+    text::fingerprint(Value::from(parts).to_string())
 }
 
 impl Batch {
@@ -126,9 +132,10 @@ impl Batch {
         }
         let fingerprint = fingerprint(&row, &self.app);
         self.app.agent.policy.secrets.redact_json(&mut row.input);
-        let line =
-            serde_json::to_string(&Line { row: row.number, input: &row.input, outcome: &outcome, fingerprint })? + "\n";
-        if let Some(results) = self.results.as_ref().filter(|_| outcome.status == Status::Ok) {
+        let denied = outcome.unattended_denial;
+        let line = Line { row: row.number, input: &row.input, outcome: &outcome, denied, fingerprint };
+        let line = serde_json::to_string(&line)? + "\n";
+        if let Some(results) = self.results.as_ref().filter(|_| outcome.status == Status::Ok && !denied) {
             results.keep(&line)?;
         }
         Ok((line, outcome))
@@ -138,10 +145,7 @@ impl Batch {
     fn write(&self, line: &str) -> Result<bool> {
         match &self.results {
             Some(results) => results.write_in_order(line).map(|()| true),
-            None => match self.bar.suspend(|| io::stdout().write_all(line.as_bytes())) {
-                Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
-                written => written.map(|()| true).context("cannot write to standard output"),
-            },
+            None => ui::still_read(self.bar.suspend(|| ui::stdout::write_text(line))),
         }
     }
 

@@ -1,7 +1,7 @@
 //! `-o FILE`, which can be resumed. FILE has the rows in input order. Each finished row also goes to FILE.partial
 //! at once, so that one which finished ahead of its turn is not paid for again. That file is removed at the end.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fs::{File, OpenOptions};
 use std::io::{BufRead, BufReader, Seek, Write};
 use std::os::unix::fs::FileExt;
@@ -20,6 +20,16 @@ struct Head {
     row: u64,
     fingerprint: String,
     status: Status,
+    model: String,
+    #[serde(default)]
+    denied: bool,
+}
+
+impl Head {
+    /// Other rows are done again: the input, or the rights, may have been put right since.
+    fn is_finished(&self) -> bool {
+        self.status == Status::Ok && !self.denied
+    }
 }
 
 /// A row that an earlier run finished.
@@ -35,6 +45,8 @@ pub struct Results {
     partial_path: PathBuf,
     partial: File,
     earlier: HashMap<u64, Earlier>,
+    /// The models that answered those rows.
+    pub earlier_models: BTreeSet<String>,
 }
 
 fn number(fingerprint: &str) -> u64 {
@@ -64,7 +76,7 @@ impl Results {
     /// Changes nothing until `rows`, each with its fingerprint, have shown that the file came from this input.
     pub fn open(path: &Path, rows: impl Iterator<Item = Result<(u64, String)>>) -> Result<Self> {
         ensure!(
-            !path.starts_with("/dev") && (!path.exists() || path.is_file()),
+            (!path.starts_with("/dev") || path.starts_with("/dev/shm")) && (!path.exists() || path.is_file()),
             "-o needs a regular file; leave it out to print the results"
         );
         let cannot = || format!("cannot write {}", path.display());
@@ -73,17 +85,18 @@ impl Results {
         let mut partial_path = path.as_os_str().to_owned();
         partial_path.push(".partial");
         let (partial_path, mut earlier) = (PathBuf::from(partial_path), HashMap::new());
-        // Failed rows do not count: the input may have been put right since.
+        let mut earlier_models = BTreeSet::new();
         scan(&ordered, path, |head, _, _| {
+            earlier_models.extend(head.is_finished().then(|| head.model.clone()));
             earlier.extend(
-                (head.status == Status::Ok)
-                    .then(|| (head.row, Earlier { fingerprint: number(&head.fingerprint), kept: None })),
+                head.is_finished().then(|| (head.row, Earlier { fingerprint: number(&head.fingerprint), kept: None })),
             );
             Ok(())
         })?;
         let mut whole_length = 0;
         if let Ok(partial) = File::open(&partial_path) {
             whole_length = scan(&partial, &partial_path, |head, offset, line| {
+                earlier_models.insert(head.model);
                 earlier.insert(
                     head.row,
                     Earlier { fingerprint: number(&head.fingerprint), kept: Some((offset, line.len() as u32)) },
@@ -99,14 +112,14 @@ impl Results {
         }
         ensure!(
             matched == earlier.len(),
-            "{} came from other input, or another --template, --system, --schema or --shard; name another file, or remove it and {}",
+            "{} came from other input, or another --template, --system, --schema, --check, --reflect, --agent or --shard; name another file, or remove it and {}",
             path.display(),
             partial_path.display()
         );
         let partial =
             disk::open_private(&partial_path, OpenOptions::new().read(true).append(true)).with_context(cannot)?;
         partial.set_len(whole_length)?;
-        let mut results = Self { path: path.to_owned(), ordered, partial_path, partial, earlier };
+        let mut results = Self { path: path.to_owned(), ordered, partial_path, partial, earlier, earlier_models };
         results.move_finished_rows_aside(whole_length).with_context(cannot)?;
         Ok(results)
     }
@@ -115,7 +128,7 @@ impl Results {
     fn move_finished_rows_aside(&mut self, mut end: u64) -> Result<()> {
         let length = scan(&self.ordered, &self.path, |head, _, line| {
             if let Some(earlier) =
-                self.earlier.get_mut(&head.row).filter(|earlier| earlier.kept.is_none() && head.status == Status::Ok)
+                self.earlier.get_mut(&head.row).filter(|earlier| earlier.kept.is_none() && head.is_finished())
             {
                 (&self.partial).write_all(line)?;
                 earlier.kept = Some((end, line.len() as u32));

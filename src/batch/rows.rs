@@ -1,18 +1,15 @@
 //! Reads a batch's input one row at a time: lines, JSON Lines, or CSV as spreadsheets save it.
 
-use std::io::{BufRead, BufReader, Cursor, Read};
+use std::collections::BTreeSet;
+use std::io::{BufRead, BufReader, Read};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use encoding_rs::Encoding;
 use serde_json::{Map, Value};
 
-use crate::{json, template, text};
+use crate::{json, template};
 
-const LONGEST_ROW: u64 = 16 << 20;
-/// How far down the header may be, below titles and empty rows.
-const HEADER_SEARCH: usize = 30;
-/// Appended to the input. If it turns up inside a field, a quote was never closed.
-const END_MARK: &str = "\u{1e}end";
+pub(super) const LONGEST_ROW: u64 = 16 << 20;
 const ENCODING_HINT: &str = "is not valid in its encoding; name the right one, as in --encoding gbk";
 
 pub struct Row {
@@ -38,15 +35,21 @@ pub struct Layout {
 }
 
 pub type Rows = Box<dyn Iterator<Item = Result<Row>> + Send>;
-type Inputs = Box<dyn Iterator<Item = Result<Result<Value, (Value, String)>>> + Send>;
+/// Each row's content, which comes with the reason if it cannot be used.
+pub(super) type Inputs = Box<dyn Iterator<Item = Result<Result<Value, (Value, String)>>> + Send>;
 
 /// Names match whatever their case, and with a space, `_` or `-` between words.
-fn key(name: &str) -> String {
+pub(super) fn key(name: &str) -> String {
     name.to_lowercase()
         .split(|c: char| c.is_whitespace() || c == '_' || c == '-')
         .filter(|word| !word.is_empty())
         .collect::<Vec<_>>()
         .join(" ")
+}
+
+/// The fields that a template names, by their keys.
+pub(super) fn fields_of(template: &str) -> BTreeSet<String> {
+    template::names(template).iter().map(|name| key(name)).filter(|name| name != "line" && name != "input").collect()
 }
 
 impl Layout {
@@ -75,7 +78,7 @@ impl Layout {
             self.template.clone().unwrap_or(if format == Format::Lines { "{line}" } else { "{prompt}" }.into());
         let lines = start.into_iter().map(Ok).chain(lines);
         let inputs: Inputs = match format {
-            Format::Csv => csv_rows(lines, &template)?,
+            Format::Csv => super::csv_file::inputs(lines, &template)?,
             _ => Box::new(lines.filter(|line| !line.as_ref().is_ok_and(|line| line.trim().is_empty())).map(
                 move |line| {
                     let line = line?.trim().to_owned();
@@ -98,12 +101,11 @@ impl Layout {
     }
 
     fn format(&self, first_line: &str) -> Format {
-        let names = template::names(self.template.as_deref().unwrap_or_default());
         match self.extension.as_deref() {
             Some("csv" | "tsv") => Format::Csv,
             Some("jsonl" | "ndjson" | "json") => Format::JsonLines,
             _ if serde_json::from_str::<Map<String, Value>>(first_line).is_ok() => Format::JsonLines,
-            _ if names.iter().any(|name| !matches!(key(name).as_str(), "line" | "input")) => Format::Csv,
+            _ if !fields_of(self.template.as_deref().unwrap_or_default()).is_empty() => Format::Csv,
             _ => Format::Lines,
         }
     }
@@ -130,122 +132,30 @@ fn text_lines(mut reader: impl BufRead + Send, transcoded: bool) -> impl Iterato
 }
 
 fn prompt(template: &str, input: &Value) -> Result<String> {
-    let template = if template.contains("{}") && input.is_string() {
-        template.replace("{}", "{line}")
-    } else {
-        template.to_owned()
-    };
-    if template::names(&template).is_empty() {
-        return Ok(format!("{template}\n\n{}", json::plain(input)));
+    if template::names(template).is_empty() {
+        let whole = json::plain(input);
+        let has_gap = template.contains("{}") && input.is_string();
+        return Ok(if has_gap { template.replace("{}", &whole) } else { format!("{template}\n\n{whole}") });
     }
-    let prompt = template::fill(&template, |name| {
-        let Some(fields) = input.as_object() else { return Ok(Some(json::plain(input))) };
-        let found = fields
-            .get(name)
-            .or_else(|| fields.iter().find(|(field, _)| key(field) == key(name)).map(|(_, value)| value));
-        let whole = matches!(key(name).as_str(), "line" | "input").then_some(input);
-        let missing = || {
-            anyhow!(
-                "this row has no `{name}`; its fields are {}. --template says which to use",
-                fields.keys().cloned().collect::<Vec<_>>().join(", ")
-            )
-        };
-        found.or(whole).map(|value| Some(json::plain(value))).ok_or_else(missing)
+    let mut has_content = false;
+    let prompt = template::fill(template, |name| {
+        let value = json::plain(field(input, name, template)?);
+        has_content |= !value.trim().is_empty();
+        Ok(Some(value))
     })?;
-    ensure!(!prompt.trim().is_empty(), "the prompt of this row is empty");
+    ensure!(has_content, "this row is empty where the prompt would come from");
     Ok(prompt)
 }
 
-/// Lets the CSV parser read from checked lines.
-struct LineReader<I>(I, Cursor<String>);
-
-impl<I: Iterator<Item = Result<String>>> Read for LineReader<I> {
-    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
-        if self.1.fill_buf()?.is_empty() {
-            self.1 = Cursor::new(self.0.next().transpose().map_err(std::io::Error::other)?.unwrap_or_default());
-        }
-        self.1.read(buffer)
-    }
-}
-
-fn csv_reader<R: Read>(source: R, separator: u8) -> csv::Reader<R> {
-    csv::ReaderBuilder::new()
-        .delimiter(separator)
-        .has_headers(false)
-        .flexible(true)
-        .trim(csv::Trim::All)
-        .from_reader(source)
-}
-
-/// The columns of `line` and their separator, taking the one that gives the most.
-fn split_header(line: &str) -> (Vec<String>, u8) {
-    let split = |separator| {
-        let fields =
-            csv_reader(line.as_bytes(), separator).into_records().next().and_then(Result::ok).unwrap_or_default();
-        (fields.iter().map(|field| field.trim_matches('"').to_owned()).collect::<Vec<_>>(), separator)
+fn field<'a>(input: &'a Value, name: &str, template: &str) -> Result<&'a Value> {
+    let Some(fields) = input.as_object() else {
+        ensure!(fields_of(template).len() <= 1, "this row is no JSON object, so it has no `{name}`");
+        return Ok(input);
     };
-    // The last is no separator at all: in a file of one column, a comma is text.
-    [b'|', b';', b'\t', b',', 0x1f].map(split).into_iter().max_by_key(|(fields, _)| fields.len()).unwrap_or_default()
-}
-
-fn csv_rows(mut lines: impl Iterator<Item = Result<String>> + Send + 'static, template: &str) -> Result<Inputs> {
-    let wanted: Vec<String> = template::names(template)
-        .iter()
-        .map(|name| key(name))
-        .filter(|name| name != "line" && name != "input")
-        .collect();
-    let mut seen: Vec<Vec<String>> = Vec::new();
-    let (columns, separator) = loop {
-        let Some(line) = lines.next().filter(|_| seen.len() < HEADER_SEARCH) else {
-            let Some(widest) = seen.iter().rev().max_by_key(|columns| columns.len()) else {
-                return Ok(Box::new(std::iter::empty()));
-            };
-            let missing = wanted
-                .iter()
-                .find(|name| !widest.iter().any(|column| key(column) == **name))
-                .map_or("", String::as_str);
-            let nearest = text::did_you_mean(missing, widest.iter().map(String::as_str));
-            bail!(
-                "there is no column `{missing}`.{nearest} The columns are: {}. Name one in --template, or {{line}} for a plain line",
-                text::one_line(&widest.join(", "), 200)
-            );
-        };
-        let line = line?;
-        let (columns, separator) = split_header(&line);
-        let matches = |name: &String| columns.iter().filter(|column| key(column) == *name).count();
-        if columns.iter().all(String::is_empty) || line.starts_with("sep=") {
-            continue;
-        }
-        if wanted.iter().all(|name| matches(name) > 0) {
-            ensure!(
-                wanted.iter().all(|name| matches(name) == 1),
-                "two columns have a name that --template uses; rename one"
-            );
-            break (columns, separator);
-        }
-        seen.push(columns);
-    };
-    let source = LineReader(lines.chain([Ok(format!("\n{END_MARK}\n"))]), Cursor::default());
-    let records = csv_reader(source, separator).into_records();
-    let has_content = |record: &csv::StringRecord| record.iter().any(|field| !field.is_empty() && field != END_MARK);
-    Ok(Box::new(records.filter(move |record| record.as_ref().map_or(true, has_content)).map(move |record| {
-        let record = record.map_err(|error| anyhow!("{error}"))?;
-        ensure!(
-            !record.as_slice().contains(END_MARK),
-            "a quote is opened and never closed, in the row that begins `{}`",
-            text::one_line(record.iter().collect::<Vec<_>>().join(", ").lines().next().unwrap_or_default(), 60)
-        );
-        let named = columns.iter().enumerate().filter(|(_, name)| !name.is_empty());
-        let input: Value = named.map(|(index, name)| (name.clone(), record.get(index).unwrap_or_default())).collect();
-        Ok(match record.iter().skip(columns.len()).any(|field| !field.is_empty()) {
-            true => Err((
-                input,
-                format!(
-                    "this row has more fields than the header; put a field with `{}` in it in quotes",
-                    separator as char
-                ),
-            )),
-            false => Ok(input),
-        })
-    })))
+    let alike = || fields.iter().find(|(field, _)| key(field) == key(name)).map(|(_, value)| value);
+    let whole = matches!(key(name).as_str(), "line" | "input").then_some(input);
+    fields.get(name).or_else(alike).or(whole).ok_or_else(|| {
+        let names = fields.keys().cloned().collect::<Vec<_>>().join(", ");
+        anyhow!("this row has no `{name}`; its fields are {names}. --template says which to use")
+    })
 }

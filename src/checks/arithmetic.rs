@@ -40,12 +40,7 @@ const SCALES: &[(&str, f64)] =
 /// The numbers in `text`, without their signs. A comma or a thin gap before three digits groups thousands.
 pub fn figures(text: &str) -> Vec<Figure> {
     let text = text.replace("{,}", ",").replace("\\,", ",").replace(['\u{202f}', '\u{2009}'], ",");
-    let mut joined = String::new();
-    for (index, part) in text.split(',').enumerate() {
-        let groups =
-            joined.ends_with(|c: char| c.is_ascii_digit()) && part.bytes().take_while(u8::is_ascii_digit).count() == 3;
-        joined.extend([if groups || index == 0 { "" } else { " " }, part]);
-    }
+    let joined = crate::text::without_thousands_commas(&text);
     let words = joined.split(|c: char| !c.is_ascii_digit() && c != '.').map(|word| word.trim_matches('.'));
     let figure = |word: &str| {
         Some(Figure {

@@ -54,6 +54,29 @@ mod tests {
         agent
     }
 
+    /// Writes JSON only when it is told the schema and has no tools to be distracted by.
+    struct Distractible;
+
+    #[async_trait]
+    impl Model for Distractible {
+        fn info(&self) -> ModelInfo {
+            Small(&[], "").info()
+        }
+
+        async fn reply(&self, request: &Request<'_>, _: Sink<'_>) -> Result<Reply, ModelError> {
+            let told = request.preamble.system.contains("schema");
+            assert_eq!(told, request.preamble.tools.is_empty());
+            Ok(Reply { text: if told { r#"{"age": 36}"# } else { "She is 36." }.into(), ..Reply::default() })
+        }
+    }
+
+    #[tokio::test]
+    async fn a_small_model_answers_first_and_shapes_the_answer_without_tools() {
+        let mut agent = Agent { model: Arc::new(Distractible), ..agent(Small(&[], "")) };
+        agent.checks.push(Arc::new(super::shape::Shape::new(crate::schema::parse("age int").unwrap()).unwrap()));
+        assert_eq!(agent.ask("Ada is 36").await.unwrap(), r#"{"age": 36}"#);
+    }
+
     #[tokio::test]
     async fn a_made_up_temperature_is_no_answer() {
         assert!(agent(Small(&[], "现在是 22.5°C")).ask("杭州天气如何？").await.is_err());

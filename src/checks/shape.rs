@@ -10,6 +10,9 @@ use crate::outcome::Stop;
 use crate::schema::Validator;
 
 const CORRECTIONS: usize = 3;
+/// An object with none of these keywords is an example that was taken for a schema.
+const RULES: &str = "type properties required items prefixItems enum const $ref allOf anyOf oneOf not if pattern minimum \
+maximum minLength maxLength minItems maxItems contains additionalProperties patternProperties propertyNames minProperties";
 
 pub struct Shape {
     schema: Value,
@@ -18,6 +21,13 @@ pub struct Shape {
 
 impl Shape {
     pub fn new(schema: Value) -> anyhow::Result<Self> {
+        let has_rule = |keys: &serde_json::Map<String, Value>| {
+            keys.is_empty() || RULES.split(' ').any(|rule| keys.contains_key(rule))
+        };
+        anyhow::ensure!(
+            schema.as_object().is_none_or(has_rule),
+            "this schema has no `type` or other rule, so any answer would fit it; write a JSON Schema, or the short form: 'name, age int'"
+        );
         Ok(Self { validator: Validator::new(&schema)?, schema })
     }
 }

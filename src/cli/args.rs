@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::config::{Options, Settings};
@@ -20,7 +21,7 @@ const EXAMPLES: &str = "Examples:
   agent ask --schema 'name, age int' \"Ada is 36\"
   agent batch tickets.csv --template \"Classify: {text}\" -o classes.jsonl
 
-Exit status: 0 a complete answer, 1 failure, 2 wrong usage or settings, 3 a bound was hit,
+Exit status: 0 a complete answer, 1 failure, 2 wrong usage or settings, 3 a bound was hit, \
 4 answered, but a call was denied because no one was there to ask.";
 
 /// An agent for the shell: it answers with tools, inside a sandbox, on any OpenAI-compatible endpoint
@@ -63,7 +64,7 @@ pub enum Command {
     Sessions(super::sessions::Flags),
     /// Show what happened in a session, step by step
     Trace(super::sessions::TraceFlags),
-    /// Put back the files that the last turn's file tools changed
+    /// Put back the files that file tools changed in their last turn
     Undo {
         /// The session [default: the last one here]
         id: Option<String>,
@@ -76,6 +77,8 @@ pub enum Command {
         #[arg(long)]
         revoke: bool,
     },
+    /// Choose a provider and enter its key, or take the embedded model
+    Setup,
     /// Check the settings, the endpoint, the sandbox and the MCP servers
     Doctor(ModelFlags),
     /// Print completions for a shell
@@ -156,7 +159,7 @@ pub struct RunFlags {
     #[arg(long, help_heading = "Checking the answer")]
     reflect: bool,
     /// Go on until COMMAND exits 0; it runs in the sandbox, with the answer as its input
-    #[arg(long, value_name = "COMMAND", help_heading = "Checking the answer")]
+    #[arg(long, value_name = "COMMAND", value_parser = clap::builder::NonEmptyStringValueParser::new(), help_heading = "Checking the answer")]
     check: Option<String>,
 }
 
@@ -167,7 +170,13 @@ fn positive(text: &str) -> Result<f64> {
 pub fn parse() -> Cli {
     let mut words: Vec<OsString> = std::env::args_os().collect();
     let mut command = Cli::command();
-    let mut matches = command.try_get_matches_from_mut(&words).unwrap_or_else(|error| error.exit());
+    let mut matches = command.try_get_matches_from_mut(&words).unwrap_or_else(|mut error| {
+        if error.kind() == ErrorKind::InvalidSubcommand && error.get(ContextKind::SuggestedSubcommand).is_none() {
+            let tip = "to ask a question, write: agent ask \"...\"";
+            error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+        }
+        error.exit()
+    });
     // Options before a subcommand belong to it: `agent -m x ask` is `agent ask -m x`.
     if let Some(at) = matches
         .subcommand_name()

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context as _, Result, anyhow};
+use anyhow::{Result, anyhow};
 use clap::Args;
 
 use super::args::{Common, RunFlags};
@@ -66,7 +66,7 @@ pub async fn run(prompt: Option<Vec<String>>, flags: Flags, common: &Common) -> 
     let preparing = tokio::time::timeout(limit.unwrap_or(Duration::MAX), prepare(typed, &flags, common, &terminal));
     let (mut app, mut session, input) = match signals::unless_stopped(preparing).await {
         Ok(Ok(Ok(ready))) => ready,
-        Ok(Ok(Err(error))) => return failed(Outcome::failure(format!("{error:#}"))).and(Err(error)),
+        Ok(Ok(Err(error))) => return failed(Outcome::failure(super::describe(&error))).and(Err(error)),
         Ok(Err(_)) => {
             let waited = "timed out waiting for standard input (add -n if there is none), a session or an MCP server";
             ui::error(waited);
@@ -84,12 +84,9 @@ pub async fn run(prompt: Option<Vec<String>>, flags: Flags, common: &Common) -> 
     let shown = show(&outcome, &session, &flags, common, &terminal);
     app.close().await;
     shown?;
-    match terminal.take_output_error() {
-        // The reader has all that it wanted.
-        Some(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(SUCCESS),
-        Some(error) => Err(error).context("cannot write to standard output"),
-        None => Ok(signal.unwrap_or(status_of(&outcome))),
-    }
+    // A reader that has gone away has all that it wanted.
+    let still_read = ui::still_read(terminal.take_output_error().map_or(Ok(()), Err))?;
+    Ok(if still_read { signal.unwrap_or(status_of(&outcome)) } else { SUCCESS })
 }
 
 impl Flags {
@@ -97,7 +94,7 @@ impl Flags {
         match () {
             () if self.events => Live::Events,
             () if self.stream => Live::Text,
-            () if io::stdout().is_terminal() && !common.json && !self.run.has_schema() => Live::Markdown,
+            () if *ui::stdout::IS_TERMINAL && !common.json && !self.run.has_schema() => Live::Markdown,
             () => Live::Nothing,
         }
     }

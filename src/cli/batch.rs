@@ -20,7 +20,8 @@ use crate::{text, ui};
 #[derive(Args)]
 #[command(after_help = "Examples:
   agent batch prompts.txt -j 16
-  agent batch tickets.csv --template \"Bug, billing or other? {text}\" --no-tools -o classes.jsonl")]
+  agent batch tickets.csv --template \"Bug, billing or other? {text}\" \\
+    --no-tools -o classes.jsonl")]
 pub struct Flags {
     /// Lines, JSON Lines or CSV [default: standard input]
     file: Option<PathBuf>,
@@ -59,7 +60,8 @@ pub async fn run(flags: Flags, common: &Common) -> Result<u8> {
     let app = open_app(flags.run.options(common)?, Purpose::Questions, common).await?;
     crate::net::raise_open_file_limit();
     let store = flags.save_sessions.then(|| setup::session_store(&app.settings, false));
-    let (jobs, output) = (flags.jobs.into(), flags.output.as_ref().map(|path| common.path(path)));
+    let (jobs, output) =
+        (flags.jobs.into(), flags.output.as_ref().filter(|path| *path != "-").map(|path| common.path(path)));
     let input = flags.file.as_ref().filter(|path| *path != "-").map(|path| common.path(path));
     // On a thread, so that Ctrl-C works while a pipe keeps us waiting.
     let opening = move || open(&flags, input, output, &app).map(|opened| (opened, app));
@@ -76,8 +78,9 @@ pub async fn run(flags: Flags, common: &Common) -> Result<u8> {
     batch.app.close().await;
     let tally = tally?;
     if !common.quiet {
-        let resumed =
-            if tally.resumed > 0 { format!(", {} from an earlier run", tally.resumed) } else { String::new() };
+        let models: Vec<_> = batch.results.iter().flat_map(|results| results.earlier_models.clone()).collect();
+        let earlier = format!(", {} from an earlier run with {}", tally.resumed, models.join(" and "));
+        let resumed = if tally.resumed > 0 { earlier.as_str() } else { "" };
         ui::tell(&format!(
             "{}{resumed}, {} failed · {}",
             text::count(tally.rows, "row"),

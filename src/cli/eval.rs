@@ -1,5 +1,6 @@
 //! `agent eval`.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -14,7 +15,7 @@ use crate::config::Options;
 use crate::context::Context;
 use crate::eval::case::{self, Case};
 use crate::eval::report::{Report, Score};
-use crate::setup::{self, Purpose};
+use crate::setup::{self, App, Purpose};
 use crate::ui::background::Background;
 use crate::{disk, eval, ui};
 
@@ -24,7 +25,8 @@ use crate::{disk, eval, ui};
 
 Examples:
   agent eval cases.jsonl -m main,fast --repeat 3
-  agent eval cases.jsonl --json > before.json; agent eval cases.jsonl --baseline before.json")]
+  agent eval cases.jsonl --json > before.json
+  agent eval cases.jsonl --baseline before.json")]
 pub struct Flags {
     /// The cases, as JSON Lines
     file: PathBuf,
@@ -67,14 +69,25 @@ pub async fn run(flags: Flags, common: &Common) -> Result<u8> {
             .map_err(|error| cannot_read(path, error))
     });
     let baseline: Option<serde_json::Value> = baseline.transpose()?;
+    if let Some(path) = flags.junit.as_ref().map(|path| common.path(path)) {
+        let cannot = || format!("cannot write {}", path.display());
+        std::fs::File::options().append(true).create(true).open(&path).with_context(cannot).map_err(misuse)?;
+    }
     let options = flags.run.options(common)?;
     let names: Vec<Option<String>> = options
         .model
         .as_ref()
         .map_or(vec![None], |names| names.split(',').map(|name| Some(name.trim().into())).collect());
-    let mut scores = Vec::new();
+    // All that can be wrong with a model is found before anything is paid for.
+    let mut apps = Vec::new();
     for model in names {
-        let mut score = score(&cases, Options { model, ..options.clone() }, &flags, common).await?;
+        let app = open_app(Options { model, ..options.clone() }, Purpose::Strangers, common).await?;
+        eval::check_tool_names(&app, &cases).map_err(misuse)?;
+        apps.push(app);
+    }
+    let mut scores = Vec::new();
+    for app in apps {
+        let mut score = score(&cases, app, &flags, common).await?;
         baseline.iter().try_for_each(|baseline| score.compare(baseline))?;
         scores.push(score);
     }
@@ -92,8 +105,7 @@ pub async fn run(flags: Flags, common: &Common) -> Result<u8> {
     Ok(if enough { SUCCESS } else { FAILURE })
 }
 
-async fn score(cases: &[Case], options: Options, flags: &Flags, common: &Common) -> Result<Score> {
-    let app = open_app(options, Purpose::Strangers, common).await?;
+async fn score(cases: &[Case], app: App, flags: &Flags, common: &Common) -> Result<Score> {
     let judge = flags
         .judge
         .as_ref()
@@ -105,18 +117,22 @@ async fn score(cases: &[Case], options: Options, flags: &Flags, common: &Common)
     } else {
         ui::progress_bar(Some(total), "{wide_bar} {pos}/{len} · {eta} left")
     };
-    let attempt = async |case: &Case| {
+    let attempt = async |(place, case): (usize, &Case)| {
         let cx = Context::new(Arc::new(Background { label: case.name.clone(), bar: bar.clone(), quiet: common.quiet }));
         let attempt = Box::pin(eval::attempt(&app, case, &*judge, &cx)).await?;
         ensure!(!attempt.outcome.account_refused, attempt.causes.concat());
         bar.inc(1);
-        Ok(attempt)
+        Ok((place, attempt))
     };
     // The embedded model serves one run at a time, and keeps the cache of the last.
     let jobs = if app.agent.model.info().small { 1 } else { flags.jobs.into() };
     let runs = cases.iter().flat_map(|case| std::iter::repeat_n(case, flags.repeat.into()));
-    let attempts = futures_util::stream::iter(runs).map(&attempt).buffered(jobs).try_collect().await;
+    let attempts: Result<BTreeMap<_, _>> =
+        futures_util::stream::iter(runs.enumerate()).map(&attempt).buffer_unordered(jobs).try_collect().await;
     bar.finish_and_clear();
     app.close().await;
-    Ok(Score::new(app.settings.options.model.clone().unwrap_or_else(|| app.agent.model.info().name), attempts?))
+    Ok(Score::new(
+        app.settings.options.model.clone().unwrap_or_else(|| app.agent.model.info().name),
+        attempts?.into_values().collect(),
+    ))
 }

@@ -1,6 +1,6 @@
 //! `agent memory`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
@@ -50,9 +50,15 @@ enum Action {
     },
     /// Remove memories, leaving no trace of them in the file
     Rm {
-        #[arg(required = true)]
-        ids: Vec<i64>,
+        /// The id of a memory, or a file whose passages were added
+        #[arg(required = true, value_name = "ID|FILE")]
+        entries: Vec<String>,
     },
+}
+
+/// The name that a document's passages are stored under.
+fn source_of(path: &Path, common: &Common) -> Result<String> {
+    Ok(crate::workspace::real_path(&std::path::absolute(common.path(path))?).to_string_lossy().into_owned())
 }
 
 pub async fn run(flags: Flags, common: &Common) -> Result<()> {
@@ -75,9 +81,14 @@ pub async fn run(flags: Flags, common: &Common) -> Result<()> {
             terminal.clear();
             listings::memories(&found?, common.json)
         }
-        Some(Action::Rm { ids }) => {
-            ids.iter().try_for_each(|id| memory.remove(*id).and_then(|()| ui::print(&format!("removed {id}"))))
-        }
+        Some(Action::Rm { entries }) => entries.iter().try_for_each(|entry| match entry.parse() {
+            Ok(id) => memory.remove(id).and_then(|()| ui::print(&format!("removed {id}"))),
+            Err(_) => {
+                let removed = memory.remove_document(&source_of(entry.as_ref(), common)?)?;
+                anyhow::ensure!(removed > 0, "no memory is from {entry}; `agent memory` lists them");
+                ui::print(&format!("removed {} of {entry}", text::count(removed, "passage")))
+            }
+        }),
         Some(Action::Add { text, files, here }) if files.is_empty() => {
             let (id, is_new) = memory.add(&text.join(" "), "user", here, &sink).await?;
             terminal.clear();
@@ -96,8 +107,8 @@ pub async fn run(flags: Flags, common: &Common) -> Result<()> {
                 let file = std::fs::File::open(common.path(path)).with_context(|| format!("cannot read {name}"))?;
                 let content =
                     attach::decode(&attach::read_within_limit(file, &name)?, &name, &|text| terminal.notice(text))?;
-                let source = crate::workspace::real_path(&std::path::absolute(common.path(path))?);
-                let added = memory.add_document(&source.to_string_lossy(), &content, here, &sink).await?;
+
+                let added = memory.add_document(&source_of(path, common)?, &content, here, &sink).await?;
                 terminal.clear();
                 let new = added.iter().filter(|(_, is_new)| *is_new).count();
                 ui::print(&format!("{name}: {}, {new} new", text::count(added.len(), "passage")))?;

@@ -4,8 +4,10 @@
 pub mod args;
 mod ask;
 mod batch;
+mod completions;
 mod doctor;
 mod eval;
+mod manual;
 mod mcp;
 mod memory;
 mod models;
@@ -20,6 +22,7 @@ use clap::CommandFactory;
 
 use crate::config::{Options, Settings};
 use crate::outcome::{Outcome, Status};
+use crate::redact::Secrets;
 use crate::setup::{App, Purpose};
 use crate::ui::terminal::{Live, Terminal};
 use crate::{signals, ui};
@@ -52,7 +55,10 @@ pub async fn run(Cli { command, common, ask }: Cli) -> u8 {
         None => ask::run(None, ask, &common).await,
         Some(command) => dispatch(command, &common).await,
     };
-    ended.unwrap_or_else(|error| report(&error))
+    ended.unwrap_or_else(|error| {
+        let status = report(&error);
+        signals::received().unwrap_or(status)
+    })
 }
 
 /// Runs a command that a signal simply ends. It is dropped first, so that it cleans up.
@@ -75,23 +81,21 @@ async fn dispatch(command: Command, common: &Common) -> Result<u8> {
         Command::Undo { id } => sessions::undo(id, common).await.map(succeeded),
         Command::Memory(flags) => memory::run(flags, common).await.map(succeeded),
         Command::Trust { revoke } => trust::run(revoke, common).map(succeeded),
+        Command::Setup => crate::repl::first_run::set_up(&common.settings()?).await.map_err(misuse).map(succeeded),
         Command::Doctor(flags) => stoppable(doctor::run(flags, common)).await,
-        Command::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "agent", &mut script);
-            ui::write_out(&String::from_utf8(script)?).map(succeeded)
-        }
-        Command::Man => {
-            let mut page = Vec::new();
-            clap_mangen::Man::new(Cli::command()).render(&mut page)?;
-            ui::write_out(&String::from_utf8(page)?).map(succeeded)
-        }
+        Command::Completions { shell } => ui::write_out(&completions::script(shell, Cli::command())).map(succeeded),
+        Command::Man => ui::write_out(&manual::page(Cli::command())).map(succeeded),
     }
+}
+
+/// A key may have been pasted into a setting that the error names.
+fn describe(error: &anyhow::Error) -> String {
+    Secrets::default().redact(&format!("{error:#}")).into_owned()
 }
 
 /// Shows an error, and returns its exit status.
 pub fn report(error: &anyhow::Error) -> u8 {
-    ui::error(&format!("{error:#}"));
+    ui::error(&describe(error));
     if error.is::<Misuse>() { MISUSE } else { FAILURE }
 }
 

@@ -1,17 +1,12 @@
 //! `agent models`.
 
-use std::time::Duration;
-
 use anyhow::{Result, anyhow};
 use serde_json::json;
 
 use super::args::{Common, ModelFlags};
 use super::misuse;
 use crate::config::Settings;
-use crate::config::endpoint::Choice;
-use crate::models::openai::OpenAi;
-use crate::net::Http;
-use crate::{json, text, ui};
+use crate::{json, setup, text, ui};
 
 pub async fn run(flags: ModelFlags, common: &Common) -> Result<()> {
     let settings = Settings::load(flags.options(common)).map_err(misuse)?;
@@ -21,10 +16,7 @@ pub async fn run(flags: ModelFlags, common: &Common) -> Result<()> {
         .map(|(name, entry)| json!({"id": name, "source": "settings", "context_window": entry.context_window}))
         .collect();
     let listed = match settings.main_model() {
-        Ok(Choice::Remote(endpoint)) => {
-            let listed = OpenAi::new(*endpoint, Http::default()).list_models(Duration::from_secs(15)).await;
-            listed.map_err(|error| anyhow!("{}", settings.secrets.redact(&error.message)))
-        }
+        Ok(choice) => setup::models::listed(choice, &settings).await.map_err(|error| anyhow!(error.message)),
         Err(error) if models.is_empty() => Err(misuse(error)),
         _ => Ok(Vec::new()),
     };

@@ -13,7 +13,8 @@ use crate::{net, serve, text, ui};
 #[derive(Args)]
 #[command(after_help = "Example:
   AGENT_SERVE_TOKEN=... agent serve
-  curl -H \"Authorization: Bearer $AGENT_SERVE_TOKEN\" -d '{\"prompt\": \"What is 123*456?\"}' http://127.0.0.1:8700/v1/ask")]
+  curl -H \"Authorization: Bearer $AGENT_SERVE_TOKEN\" \\
+    -d '{\"prompt\": \"What is 123*456?\"}' http://127.0.0.1:8700/v1/ask")]
 pub struct Flags {
     /// Where to listen
     #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:8700")]
@@ -33,7 +34,9 @@ pub async fn run(flags: Flags, common: &Common) -> Result<u8> {
     net::raise_open_file_limit();
     let listener = serve::listen(&flags.listen)
         .await
-        .with_context(|| format!("cannot listen on {}", flags.listen))
+        .with_context(|| {
+            format!("cannot listen on {}; --listen takes a free HOST:PORT, such as 127.0.0.1:8700", flags.listen)
+        })
         .map_err(misuse)?;
     ui::tell(&format!("listening on http://{}", listener.local_addr()?));
     let token = match app.settings.environment.get("AGENT_SERVE_TOKEN") {

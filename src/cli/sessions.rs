@@ -7,7 +7,7 @@ use clap::{Args, Subcommand};
 
 use super::args::Common;
 use super::misuse;
-use crate::session::store::Store;
+use crate::session::store::{Phrase, Store};
 use crate::sync::filter_map_on_all_cores;
 use crate::ui::style::Paint;
 use crate::ui::{self, listings};
@@ -28,7 +28,10 @@ enum Action {
     #[command(alias = "ls")]
     List,
     /// Print a conversation as Markdown, or with --json its records
-    Show { id: String },
+    Show {
+        /// The session [default: the last one here]
+        id: Option<String>,
+    },
     /// List the conversations that mention TEXT
     Search {
         #[arg(required = true)]
@@ -73,10 +76,9 @@ fn given_or_latest(id: Option<String>, store: &Store) -> Result<String> {
 pub fn run(flags: Flags, common: &Common) -> Result<()> {
     let store = store(common)?;
     let wanted = match flags.action {
-        Some(Action::Show { id }) if common.json => return ui::print_json(&store.read(&id)?),
-        Some(Action::Show { id }) => return ui::print_markdown(&ui::transcript::markdown(&id, &store.read(&id)?)),
+        Some(Action::Show { id }) => return show(&given_or_latest(id, &store)?, &store, common),
         Some(Action::Rm { ids, older_than }) => return remove(&store, ids, older_than),
-        Some(Action::Search { text }) => Some(text.join(" ").to_lowercase()),
+        Some(Action::Search { text }) => Some(Phrase::new(&text.join(" "))?),
         None | Some(Action::List) => None,
     };
     let (all, limit) = (store.newest_first(), if flags.limit == 0 { usize::MAX } else { flags.limit });
@@ -91,6 +93,11 @@ pub fn run(flags: Flags, common: &Common) -> Result<()> {
         ui::tell(&format!("these are the newest {limit}; --limit 0 lists all"));
     }
     listings::sessions(&found, &store.folder, common.json)
+}
+
+fn show(id: &str, store: &Store, common: &Common) -> Result<()> {
+    let lines = store.read(id)?;
+    if common.json { ui::print_json(&lines) } else { ui::print_markdown(&ui::transcript::markdown(id, &lines)) }
 }
 
 fn remove(store: &Store, mut ids: Vec<String>, older_than: Option<SystemTime>) -> Result<()> {
@@ -130,5 +137,5 @@ pub async fn undo(id: Option<String>, common: &Common) -> Result<()> {
     let mut session = store
         .resume(&given_or_latest(id, &store)?, || ui::tell("waiting for the run that is using the session"))
         .await?;
-    listings::undone(&session.undo()?, &store.folder)
+    listings::undone(&session.undo()?, &store.folder, common.json)
 }

@@ -1,5 +1,6 @@
 //! `agent tools`: list them, call one with no model, declare one, remove one.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result, ensure};
@@ -9,15 +10,16 @@ use serde_json::{Map, Value, json};
 use super::args::Common;
 use super::{DENIED, FAILURE, SUCCESS, misuse, open_app};
 use crate::agent::turn::Turn;
+use crate::config::trust::FOLDER_CONFIG;
 use crate::config::{Options, Settings, edit};
 use crate::context::Context;
 use crate::event::Silent;
 use crate::message::{CallStatus, ToolCall};
 use crate::session::Session;
 use crate::setup::{App, Purpose};
-use crate::template;
 use crate::ui::terminal::{Live, Terminal, Verbosity};
 use crate::ui::{self, listings};
+use crate::{disk, template};
 
 #[derive(Args)]
 pub struct Flags {
@@ -43,8 +45,10 @@ enum Action {
     },
     /// Declare a script or an HTTP API as a tool
     #[command(after_help = "Examples:
-  agent tools add get_user_balance -d \"A user's balance\" --read-only --url 'https://billing.example/users/{user_id}/balance'
-  agent tools add disk_use -d \"Disk use of a folder\" -p 'path: the folder' --read-only -- du -sh -- '{path}'")]
+  agent tools add get_user_balance -d \"A user's balance\" --read-only \\
+    --url 'https://billing.example/users/{user_id}/balance'
+  agent tools add disk_use -d \"Disk use of a folder\" -p 'path: the folder' \\
+    --read-only -- du -sh -- '{path}'")]
     Add(Declaration),
     /// Remove a declared tool
     Rm(Removal),
@@ -111,13 +115,28 @@ pub fn pairs(words: &[String], separator: char) -> Result<Value> {
     Ok(all.with_context(|| format!("write it as NAME{separator}VALUE"))?.into())
 }
 
+fn check_program(program: &str, settings: &Settings) -> Result<()> {
+    let can_run = |path: PathBuf| path.is_file() && rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok();
+    let mut folders = std::env::split_paths(settings.environment.get("PATH").unwrap_or_default());
+    match (program.starts_with(['~', '$']), program.contains('/')) {
+        (false, true) => {
+            let path = settings.folder.join(program);
+            ensure!(path.exists(), "cannot find {program}");
+            ensure!(can_run(path), "{program} cannot be run; `chmod +x` makes it so");
+        }
+        // It may be installed later.
+        (false, false) if !folders.any(|folder| can_run(folder.join(program))) => {
+            ui::tell(&format!("warning: `{program}` is not on the PATH. No shell reads it, so each word stands apart"));
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
 impl Target {
     /// Writes `[section.name]` with `fields` and this target.
     pub fn save(mut self, section: &str, name: &str, mut fields: Value, settings: &Settings) -> Result<()> {
-        let program = self.command.first().filter(|program| program.contains('/') && !program.starts_with(['~', '$']));
-        program.iter().try_for_each(|program| {
-            settings.folder.join(program).metadata().map(drop).with_context(|| format!("cannot find {program}"))
-        })?;
+        self.command.first().map_or(Ok(()), |program| check_program(program, settings))?;
         // The user's own settings are used from any folder.
         for word in self.command.iter_mut().filter(|word| !self.here && word.contains(['/', '.'])) {
             if let Some(file) = std::path::absolute(settings.folder.join(&*word)).ok().filter(|path| path.is_file()) {
@@ -132,6 +151,10 @@ impl Target {
             entries.insert(name, edit::table(&fields));
             Ok(())
         })?;
+        if self.here && disk::read_optional(&file)?.is_some_and(|saved| !settings.trust().covers(FOLDER_CONFIG, &saved))
+        {
+            ui::tell("That file has other content, so it counts only once you have read it and run `agent trust`.");
+        }
         ui::print(&format!("added {name} to {}", file.display()))
     }
 }
@@ -174,10 +197,18 @@ async fn add(tool: Declaration, options: &Options, settings: Settings) -> Result
     ensure!(built_in.get(&tool.name).is_none(), "`{}` is a built-in tool; choose another name", tool.name);
     let places = tool.target.command.iter().chain(&tool.target.url).chain(&tool.target.headers);
     let mut placeholders: Vec<String> = places.flat_map(|text| template::names(&text.replace("${", ""))).collect();
+    // Other braces are the command's own, as in awk '{print $1}'.
+    placeholders.retain(|name| name.chars().all(|c| c.is_alphanumeric() || c == '_' || c == '-'));
     placeholders.sort();
     placeholders.dedup();
-    let parameters = match tool.parameters.or((!placeholders.is_empty()).then(|| placeholders.join(", "))) {
-        Some(schema) if schema.trim_start().starts_with('{') => crate::schema::parse(&schema)?,
+    let declared = tool.parameters.as_deref().map(crate::schema::parse).transpose().context("--parameters")?;
+    let is_parameter = |name: &str| match &declared {
+        Some(schema) => schema["properties"].get(name).is_some(),
+        None => placeholders.iter().any(|placeholder| placeholder == name),
+    };
+    crate::tools::script::check_code_is_fixed(&tool.target.command, is_parameter)?;
+    let parameters: Value = match tool.parameters.or((!placeholders.is_empty()).then(|| placeholders.join(", "))) {
+        Some(schema) if schema.trim_start().starts_with('{') => declared.into(),
         short => short.into(),
     };
     let fields = json!({

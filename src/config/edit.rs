@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use toml_edit::{DocumentMut, Item, Table};
 
 use super::Settings;
@@ -24,7 +24,8 @@ impl Settings {
         let mut document: DocumentMut = before.as_deref().unwrap_or("version = 1\n").parse()?;
         change(&mut document)?;
         let after = document.to_string();
-        File::parse(&path, &after)?;
+        // Its line is not in the file yet, so the place would mislead.
+        File::parse(&path, &after).map_err(|error| anyhow!("nothing was saved: {}", error.root_cause()))?;
         disk::save_private(&path, after.as_bytes())?;
         // The user's own edit needs no second look, but it does not vouch for what was there before.
         if here && before.is_none_or(|before| self.trust().covers(FOLDER_CONFIG, &before)) {

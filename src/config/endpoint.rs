@@ -21,7 +21,7 @@ const NOTHING_SET: &str = "no model is set up. Choose one of:\n  \
     - set OPENAI_API_KEY, DEEPSEEK_API_KEY or another provider's key, in the environment or in .env\n  \
     - use a server of your own: --provider ollama, or --base-url URL\n  \
     - add --local for the embedded model, which needs no key\n  \
-    - run `agent` on a terminal to be guided";
+    - run `agent setup` on a terminal to be guided";
 
 pub fn is_endpoint_variable(name: &str) -> bool {
     ROWS.iter().any(|(key, urls, model)| name == *key || urls.contains(&name) || name == *model)
@@ -103,7 +103,10 @@ impl Settings {
             _ if self.options.local => Ok(Choice::Local(flagged.filter(|name| *name != LOCAL).map(str::to_owned))),
             Some(name) if self.brings_endpoint(name) => self.choose(Some(name), true),
             Some(name) => self.at_default_endpoint(name),
-            None => self.choose(self.default_model().as_deref(), true),
+            None => match self.default_model() {
+                Some(name) if !self.brings_endpoint(&name) => self.at_default_endpoint(&name),
+                name => self.choose(name.as_deref(), true),
+            },
         }
     }
 
@@ -127,7 +130,13 @@ impl Settings {
     }
 
     fn at_default_endpoint(&self, name: &str) -> Result<Choice> {
-        let default = self.default_model().filter(|default| self.brings_endpoint(default));
+        // A variable may name a model alone, and leave the endpoint to the settings.
+        let only_in_settings = || {
+            let flagged = self.options.provider.is_some() || self.options.base_url.is_some();
+            !flagged && self.endpoint_of_variables().is_err_and(|error| error.is::<NothingSet>())
+        };
+        let configured = self.file.model.clone().filter(|_| only_in_settings());
+        let default = self.default_model().into_iter().chain(configured).find(|default| self.brings_endpoint(default));
         let entry = self.file.models.get(name).cloned().unwrap_or_default();
         match default.map(|default| self.choose(Some(&default), true)).transpose()? {
             Some(Choice::Remote(main)) if entry.api_key.is_none() && entry.api_key_env.is_none() => {
@@ -165,7 +174,13 @@ impl Settings {
             None => self.endpoint_of_variables()?,
         };
         let own_key = match (&entry.api_key, &entry.api_key_env) {
-            (Some(value), _) => Some(Key { value: value.clone(), source: format!("api_key in {url_source}") }),
+            (Some(value), _) => {
+                let way_out = if name == Some(super::CHOSEN_MODEL) { ", which `agent setup` changes" } else { "" };
+                Some(Key {
+                    value: self.environment.expand(value)?,
+                    source: format!("api_key in {url_source}{way_out}"),
+                })
+            }
             (_, Some(variable)) => Some(
                 self.key_named(variable).with_context(|| format!("{variable} is not set; {url_source} needs it"))?,
             ),

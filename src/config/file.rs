@@ -185,7 +185,13 @@ fn reworded(message: &str) -> String {
     }
     match message.rsplit_once(", expected") {
         Some((_, expected)) if message.starts_with("invalid") || message.starts_with("unknown") => {
-            format!("expected{expected}")
+            let plainly = match expected.trim() {
+                "usize" | "u32" => "a whole number, without quotes",
+                "f64" => "a number, without quotes",
+                "a sequence" => r#"a list, such as ["a", "b"]"#,
+                other => other,
+            };
+            format!("expected {plainly}")
         }
         _ => message.trim().to_owned(),
     }

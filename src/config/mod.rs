@@ -22,6 +22,9 @@ use crate::context::Limits;
 use crate::disk;
 use crate::redact::Secrets;
 
+/// The name under `[models]` that `agent setup` writes.
+pub const CHOSEN_MODEL: &str = "main";
+
 /// What a caller chooses for a run. The command line's flags fill it in.
 #[derive(Clone, Default)]
 pub struct Options {
@@ -83,7 +86,10 @@ impl Environment {
             let (name, default) =
                 reference.split_once(":-").map_or((reference, None), |(name, default)| (name, Some(default)));
             expanded += &around(before)?;
-            expanded += self.get(name).or(default).with_context(|| format!("the variable {name} is not set"))?;
+            expanded += self
+                .get(name)
+                .or(default)
+                .with_context(|| format!("the variable {name} is not set in the environment"))?;
             rest = after;
         }
         Ok(expanded + &around(rest)?)
@@ -177,7 +183,8 @@ impl Settings {
         environment.0.iter().for_each(|(name, value)| secrets.add_variable(name, value.trim()));
         for model in file.models.values() {
             let named = model.api_key_env.as_deref().and_then(|name| environment.get(name).or(dotenv.get(name)));
-            named.into_iter().chain(model.api_key.as_deref()).for_each(|key| secrets.add(key));
+            let written = model.api_key.as_deref().and_then(|key| environment.expand(key).ok());
+            named.into_iter().chain(written.as_deref()).for_each(|key| secrets.add(key));
             secrets.add_variable("", model.base_url.as_deref().unwrap_or_default());
         }
         let of_servers = file.mcp.values().flat_map(|server| server.headers.iter().chain(&server.env));
@@ -185,6 +192,8 @@ impl Settings {
             let value = environment.expand(value).unwrap_or_default();
             secrets.add_variable(name, value.rsplit(' ').next().unwrap_or_default());
         }
+        let urls = file.tools.values().map(|tool| &tool.url).chain(file.mcp.values().map(|server| &server.url));
+        urls.flatten().for_each(|url| secrets.add_variable("", &environment.expand(url).unwrap_or_default()));
         // Whatever its name, a variable that goes into a header or is handed to a script is not for the model.
         let in_headers =
             file.tools.values().flat_map(|tool| tool.headers.values()).flat_map(|value| crate::template::names(value));
@@ -217,7 +226,11 @@ impl Settings {
         let mut found: Vec<_> =
             models.into_iter().filter_map(|(model, source)| Some(("model", model?, source))).take(1).collect();
         for ((name, value), (_, own)) in values(all).into_iter().zip(values(&own)).skip(found.len()) {
-            let source = if value == own { "your settings" } else { FOLDER_CONFIG };
+            let source = match own {
+                _ if value == own => "your settings",
+                Some(_) if matches!(name, "allow" | "tools" | "agents") => "your settings and the folder's",
+                _ => FOLDER_CONFIG,
+            };
             found.extend(value.map(|value| (name, value, source)));
         }
         let saved =

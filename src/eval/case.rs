@@ -129,6 +129,9 @@ impl Case {
             let inside =
                 Path::new(path).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
             ensure!(inside && !path.is_empty(), "the file `{path}` is not inside the workspace");
+            let mut above = Path::new(path).ancestors().skip(1).filter_map(Path::to_str);
+            let file_above = above.find(|folder| self.files.iter().any(|files| files.contains_key(*folder)));
+            ensure!(file_above.is_none(), "`{path}` is inside another file");
         }
         for tool in &mut self.tools {
             ensure!(crate::registry::is_valid_name(&tool.name), "`{}` is not a valid name for a tool", tool.name);

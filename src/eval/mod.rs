@@ -4,10 +4,9 @@ mod calls;
 pub mod case;
 pub mod report;
 
-use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context as _, Result, ensure};
 use case::Case;
 use serde::Serialize;
 
@@ -20,7 +19,7 @@ use crate::model::Model;
 use crate::outcome::{Outcome, Status};
 use crate::registry::is_among;
 use crate::session::Session;
-use crate::setup::{self, App};
+use crate::setup::App;
 use crate::ui::style::Paint;
 use crate::{text, trace, ui};
 
@@ -47,7 +46,8 @@ pub struct Attempt {
 
 pub async fn attempt(app: &App, case: &Case, judge: &dyn Model, cx: &Context) -> Result<Attempt> {
     let scratch = case.files.as_ref().map(|_| tempfile::Builder::new().prefix("agent-case-").tempdir()).transpose()?;
-    let agent = agent_for(app, case, scratch.as_ref().map(tempfile::TempDir::path))?;
+    let agent = agent_for(app, case, scratch.as_ref().map(tempfile::TempDir::path))
+        .with_context(|| format!("cannot set up the case `{}`", case.name))?;
     let (mut session, started) = (Session::default(), Instant::now());
     let mut outcome = app.run(&agent, &mut session, Input::untrusted(&case.prompt), cx).await;
     let seconds = started.elapsed().as_secs_f64();
@@ -61,7 +61,10 @@ pub async fn attempt(app: &App, case: &Case, judge: &dyn Model, cx: &Context) ->
     let mut causes: Vec<String> =
         outcome.error.iter().filter(|_| !completed).cloned().chain(wrong_calls.clone().flatten()).collect();
     if completed {
-        causes.extend(answer_faults(case, &outcome, judge, &Turn::new(&agent, &mut session, cx)).await?);
+        let (turn, limit) = (Turn::new(&agent, &mut session, cx), agent.limits.time.unwrap_or(Duration::MAX));
+        let judging =
+            tokio::time::timeout(limit.saturating_sub(started.elapsed()), answer_faults(case, &outcome, judge, &turn));
+        causes.extend(judging.await.unwrap_or_else(|_| Ok(vec!["timed out while the answer was checked".into()]))?);
         outcome.usage = cx.spent().usage.unwrap_or_default();
     }
     let lines = if causes.is_empty() { Vec::new() } else { session.journal.lines()? };
@@ -80,10 +83,37 @@ pub async fn attempt(app: &App, case: &Case, judge: &dyn Model, cx: &Context) ->
     })
 }
 
+/// Refuses a name in `use_tools` that would silently offer nothing.
+pub fn check_tool_names(app: &App, cases: &[Case]) -> Result<()> {
+    let entries = app.agent.tools.all();
+    let known = || entries.iter().map(|entry| entry.spec.name.as_str());
+    for case in cases {
+        for name in case.use_tools.iter().flatten() {
+            let mut tools = known().chain(case.tools.iter().map(|tool| tool.name.as_str()));
+            let exists = tools.any(|tool| is_among(tool, std::slice::from_ref(name)));
+            ensure!(
+                exists,
+                "the case `{}` uses `{name}`, which is no tool here.{}",
+                case.name,
+                text::did_you_mean(name, known())
+            );
+        }
+    }
+    Ok(())
+}
+
 fn agent_for(app: &App, case: &Case, scratch: Option<&std::path::Path>) -> Result<Agent> {
     let mut agent = app.agent.clone();
     agent.tools = agent.tools.subset(|name| case.use_tools.as_ref().is_none_or(|names| is_among(name, names)));
     agent.limits.steps = agent.limits.steps.min(case.stop_after.unwrap_or(usize::MAX));
+    if let Some(scratch) = scratch {
+        for (path, content) in case.files.iter().flatten() {
+            let path = scratch.join(path);
+            path.parent().map(std::fs::create_dir_all).transpose()?;
+            std::fs::write(path, content)?;
+        }
+        app.move_to(&mut agent, scratch)?;
+    }
     for mut tool in case.tools.iter().cloned() {
         if let Some(real) = app.agent.tools.get(&tool.name) {
             tool.description.get_or_insert_with(|| real.spec.description.clone());
@@ -92,24 +122,14 @@ fn agent_for(app: &App, case: &Case, scratch: Option<&std::path::Path>) -> Resul
         }
         agent.register(tool);
     }
-    if let Some(scratch) = scratch {
-        for (path, content) in case.files.iter().flatten() {
-            let path = scratch.join(path);
-            path.parent().map(std::fs::create_dir_all).transpose()?;
-            std::fs::write(path, content)?;
-        }
-        agent.policy = Arc::new(setup::policy(&app.settings, scratch)?);
-    }
     Ok(agent)
 }
 
 async fn answer_faults(case: &Case, outcome: &Outcome, judge: &dyn Model, turn: &Turn<'_>) -> Result<Vec<String>> {
     let (expect, answer) = (&case.expect, outcome.answer.as_deref().unwrap_or_default());
     let lower = answer.to_lowercase();
-    // 56,088 is 56088.
-    let holds = |wanted: &&String| {
-        lower.contains(&wanted.to_lowercase()) || lower.replace(',', "").contains(&wanted.to_lowercase())
-    };
+    let spellings = [text::without_thousands_commas(&lower), lower];
+    let holds = |wanted: &&String| spellings.iter().any(|answer| answer.contains(&wanted.to_lowercase()));
     let mut faults: Vec<String> = expect
         .contains
         .iter()

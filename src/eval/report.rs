@@ -1,6 +1,6 @@
 //! Scores, as JSON, as a table and as JUnit XML.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt::Write;
 
 use anyhow::{Context, Result};
@@ -126,7 +126,9 @@ impl Report {
                 .to_vec(),
         ];
         for score in &self.models {
-            for attempt in score.attempts.iter().filter(|attempt| !attempt.passed) {
+            // A case that fails in the same way at each repeat is shown once.
+            let mut shown = HashSet::new();
+            for attempt in score.attempts.iter().filter(|a| !a.passed && shown.insert((&a.case, &a.causes))) {
                 writeln!(details, "FAILED {} ({}): {}", attempt.case, score.model, attempt.causes.join("; "))?;
                 attempt
                     .trace

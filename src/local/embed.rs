@@ -1,19 +1,16 @@
-//! Sentence embeddings: a BERT encoder with mean pooling, as sentence-transformers' MiniLM models are.
+//! The embedded model for search by meaning: fetched, loaded and run when it is first needed.
 
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
 use async_trait::async_trait;
-use candle_core::{DType, Device, Tensor};
-use candle_transformers::models::bert::BertModel;
-use tokenizers::{Tokenizer, TruncationParams};
 use tokio::sync::OnceCell;
 
+use super::bert::Bert;
 use super::hub::{self, Hub, Source};
+use super::vocabulary::Vocabulary;
 use super::{CONFIG, ORIGINAL, TOKENIZER};
 use crate::model::{Embedder, Sink};
-
-const MOST_TOKENS: usize = 256;
 
 pub struct LocalEmbedder {
     source: Source,
@@ -21,8 +18,8 @@ pub struct LocalEmbedder {
 }
 
 struct Encoder {
-    model: BertModel,
-    tokenizer: Tokenizer,
+    model: Bert,
+    vocabulary: Vocabulary,
 }
 
 impl LocalEmbedder {
@@ -37,29 +34,15 @@ impl LocalEmbedder {
         let (tokenizer, weights) =
             (self.source.fetch(TOKENIZER, sink).await?, self.source.fetch(ORIGINAL, sink).await?);
         drop(alone);
-        let tokenizer = tokio::task::spawn_blocking(move || {
-            let mut tokenizer = Tokenizer::from_file(tokenizer)?;
-            tokenizer
-                .with_padding(None)
-                .with_truncation(Some(TruncationParams { max_length: MOST_TOKENS, ..Default::default() }))?;
-            tokenizers::Result::Ok(tokenizer)
-        });
-        let model = tokio::task::spawn_blocking(move || {
-            // SAFETY: the file is ours or the user's, and is not changed while it is read.
-            BertModel::load(
-                unsafe { candle_nn::VarBuilder::from_mmaped_safetensors(&[weights], DType::F32, &Device::Cpu)? },
-                &config,
-            )
-        });
-        Ok(Arc::new(Encoder { model: model.await??, tokenizer: tokenizer.await?.map_err(|error| anyhow!(error))? }))
+        let vocabulary = tokio::task::spawn_blocking(move || Vocabulary::parse(&std::fs::read_to_string(tokenizer)?));
+        let model = tokio::task::spawn_blocking(move || Bert::load(&weights, &config));
+        Ok(Arc::new(Encoder { model: model.await??, vocabulary: vocabulary.await?.map_err(|error| anyhow!(error))? }))
     }
 }
 
 impl Encoder {
     fn embed(&self, text: &str) -> Result<Vec<f32>> {
-        let tokens = self.tokenizer.encode_fast(text, true).map_err(|error| anyhow!(error))?;
-        let ids = Tensor::new(tokens.get_ids(), &Device::Cpu)?.unsqueeze(0)?;
-        Ok(self.model.forward(&ids, &ids.zeros_like()?, None)?.squeeze(0)?.mean(0)?.to_vec1()?)
+        self.model.embed(&self.vocabulary.ids(text).map_err(|error| anyhow!(error))?)
     }
 }
 

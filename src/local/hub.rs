@@ -1,7 +1,7 @@
 //! Gets a model's files from Hugging Face, once: with progress, resumption and, for our defaults, pinned checksums.
 
 use std::fs::{File, OpenOptions};
-use std::io::{Read, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -132,7 +132,7 @@ impl Source {
             }
         }
         if let Some((.., pinned)) = SHA256.iter().find(|(model, name, _)| *model == self.name && *name == file)
-            && sha256_of(&partial)? != *pinned
+            && sha256_of(partial.clone()).await? != *pinned
         {
             std::fs::remove_file(&partial)?;
             bail!(
@@ -178,13 +178,7 @@ impl Source {
     }
 }
 
-fn sha256_of(path: &Path) -> Result<String> {
-    let (mut file, mut hash, mut block) =
-        (File::open(path)?, ring::digest::Context::new(&ring::digest::SHA256), vec![0; 1 << 20]);
-    loop {
-        match file.read(&mut block)? {
-            0 => return Ok(text::hex(hash.finish().as_ref())),
-            length => hash.update(&block[..length]),
-        }
-    }
+async fn sha256_of(path: PathBuf) -> Result<String> {
+    // SAFETY: the file is ours, and the lock keeps other runs from it.
+    tokio::task::spawn_blocking(|| Ok(text::sha256(unsafe { memmap2::Mmap::map(&File::open(path)?)? }))).await?
 }

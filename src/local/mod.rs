@@ -1,10 +1,12 @@
 //! The embedded models, run in this process on candle. Nothing is fetched or loaded until it is first needed.
 
+mod bert;
 mod embed;
 mod engine;
 mod granite;
 mod hub;
 mod prompt;
+mod vocabulary;
 mod weights;
 
 use std::sync::Arc;

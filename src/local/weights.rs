@@ -1,7 +1,7 @@
 //! The chat model's weights, quantised to eight bits once and kept as a GGUF file.
 
 use std::fs::File;
-use std::io::{BufWriter, Cursor};
+use std::io::Cursor;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -13,6 +13,8 @@ use candle_core::{CpuStorage, DType, Device, Module, Tensor};
 use half::f16;
 use memmap2::{Mmap, UncheckedAdvice};
 
+use crate::disk;
+
 pub fn quantise(original: &Path, target: &Path) -> Result<()> {
     // SAFETY: the file is ours or the user's, and is not changed while it is read.
     let tensors = unsafe { MmapedSafetensors::new(original)? };
@@ -21,16 +23,8 @@ pub fn quantise(original: &Path, target: &Path) -> Result<()> {
         let kind = if view.shape().len() == 2 { GgmlDType::Q8_0 } else { GgmlDType::F32 };
         quantised.push((QTensor::quantize(&tensors.load(&name, &Device::Cpu)?, kind)?, name));
     }
-    let draft = target.with_extension("partial");
-    let mut file =
-        BufWriter::new(crate::disk::open_private(&draft, std::fs::OpenOptions::new().write(true).truncate(true))?);
-    gguf_file::write(
-        &mut file,
-        &[],
-        &quantised.iter().map(|(tensor, name)| (name.as_str(), tensor)).collect::<Vec<_>>(),
-    )?;
-    file.into_inner()?.sync_data()?;
-    Ok(std::fs::rename(draft, target)?)
+    let named: Vec<_> = quantised.iter().map(|(tensor, name)| (name.as_str(), tensor)).collect();
+    disk::replace_with(target, disk::PRIVATE, |draft| Ok(gguf_file::write(draft, &[], &named)?))
 }
 
 pub struct Weights {

@@ -20,7 +20,8 @@ use super::{Server, elicit};
 use crate::context::Context;
 use crate::event::Event;
 use crate::model::ToolSpec;
-use crate::sandbox::{self, Process, output};
+use crate::sandbox::output::Ends;
+use crate::sandbox::{self, Process};
 use crate::sync::Locked;
 use crate::text;
 
@@ -36,8 +37,8 @@ pub struct Connection {
 /// Takes what the server sends unasked.
 pub struct Listener {
     server: String,
-    /// The run whose call is the latest, and so hears of progress and questions.
-    caller: Mutex<Option<Context>>,
+    /// The runs that have a call under way. The latest hears of progress and questions.
+    callers: Mutex<Vec<Arc<Context>>>,
     list_is_stale: AtomicBool,
 }
 
@@ -58,7 +59,7 @@ impl std::error::Error for NeedsLogin {}
 
 impl Server {
     fn listener(&self) -> Arc<Listener> {
-        Arc::new(Listener { server: self.name.clone(), caller: Mutex::default(), list_is_stale: true.into() })
+        Arc::new(Listener { server: self.name.clone(), callers: Mutex::default(), list_is_stale: true.into() })
     }
 
     pub(super) fn url(&self) -> Result<Url> {
@@ -87,7 +88,11 @@ impl Connection {
         command.stdin(Stdio::piped());
         let mut process = sandbox::spawn_unconfined(command)?;
         let pipes = process.child.stdout.take().zip(process.child.stdin.take()).context("it has no pipes")?;
-        let complaints = tokio::spawn(output::ends(process.child.stderr.take(), 1_000));
+        let (stderr, mut said) = (process.child.stderr.take(), Ends::new(1_000));
+        let complaints = tokio::spawn(async move {
+            said.read(stderr).await;
+            said.into_text()
+        });
         match server
             .listener()
             .serve(AsyncRwTransport::new_client(pipes.0, pipes.1).with_max_line_length(LARGEST_MESSAGE))
@@ -125,11 +130,7 @@ impl Connection {
             challenge if challenge.is_some() || error.is_authorization_required() => {
                 NeedsLogin { server: server.name.clone(), challenge: challenge.map(str::to_owned) }.into()
             }
-            _ => anyhow!(
-                "cannot connect to {}: {}",
-                url.origin().ascii_serialization(),
-                anyhow::Error::new(error).root_cause()
-            ),
+            _ => anyhow!("cannot connect to {}: {}", url.origin().ascii_serialization(), cause_of(error)),
         };
         Ok(Self { service: started.map_err(explain)?, process: None })
     }
@@ -161,7 +162,7 @@ impl Connection {
 
     /// The result as JSON. Dropping the future tells the server to stop.
     pub async fn call(&self, tool: &str, arguments: &Value, run: &Context) -> Result<Value> {
-        *self.service.service().caller.locked() = Some(run.clone());
+        let _calling = Calling::new(self.service.service(), run);
         let request =
             serde_json::from_value(json!({"method": "tools/call", "params": {"name": tool, "arguments": arguments}}))?;
         let sent = self
@@ -172,6 +173,8 @@ impl Connection {
         let mut unanswered = CancelOnDrop(Some((self.service.peer().clone(), handle.id.clone())));
         let response = handle.await_response().await;
         unanswered.0 = None;
+        // Notices that came before the result are handled by tasks of their own, which may not have run yet.
+        tokio::task::yield_now().await;
         Ok(serde_json::to_value(response.map_err(|error| self.explain(error))?)?)
     }
 
@@ -186,7 +189,7 @@ impl Connection {
                 }
                 .into()
             }
-            _ => anyhow!("{}", anyhow::Error::new(error).root_cause()),
+            _ => anyhow!(cause_of(error)),
         }
     }
 
@@ -201,6 +204,29 @@ impl Connection {
             }
         };
         let _ = tokio::time::timeout(CLOSING, ending).await;
+    }
+}
+
+/// The root cause, without the names of Rust types that rmcp puts before it.
+fn cause_of(error: impl Into<anyhow::Error>) -> String {
+    let cause = error.into().root_cause().to_string();
+    text::one_line(cause.split_once(">] error: ").map_or(&cause, |(_, rest)| rest), 300)
+}
+
+/// Holds a run no longer than its call: a served stream ends only when its run is dropped.
+struct Calling<'a>(&'a Listener, Arc<Context>);
+
+impl<'a> Calling<'a> {
+    fn new(listener: &'a Listener, run: &Context) -> Self {
+        let run = Arc::new(run.clone());
+        listener.callers.locked().push(run.clone());
+        Self(listener, run)
+    }
+}
+
+impl Drop for Calling<'_> {
+    fn drop(&mut self) {
+        self.0.callers.locked().retain(|run| !Arc::ptr_eq(run, &self.1));
     }
 }
 
@@ -225,7 +251,7 @@ impl ClientHandler for Listener {
     }
 
     async fn on_progress(&self, progress: ProgressNotificationParam, _: NotificationContext<RoleClient>) {
-        if let Some(run) = &*self.caller.locked() {
+        if let Some(run) = self.callers.locked().last() {
             // In thousandths, since servers also count in fractions.
             let (done, total) = progress
                 .total
@@ -247,8 +273,10 @@ impl ClientHandler for Listener {
         request: ElicitRequestParams,
         asking: RequestContext<RoleClient>,
     ) -> Result<ElicitResult, ErrorData> {
-        let (caller, request) =
-            (self.caller.locked().clone().unwrap_or_default(), serde_json::to_value(request).unwrap_or_default());
+        let (caller, request) = (
+            self.callers.locked().last().cloned().unwrap_or_default(),
+            serde_json::to_value(request).unwrap_or_default(),
+        );
         let form = caller.cancel.run_until_cancelled(elicit::fill_form(&self.server, &request, &*caller.frontend));
         let reply = match asking.ct.run_until_cancelled(form).await.flatten().flatten() {
             Some(content) => json!({"action": "accept", "content": content}),

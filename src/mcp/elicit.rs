@@ -3,15 +3,15 @@
 use serde_json::{Map, Value};
 
 use crate::event::Frontend;
-use crate::json;
 use crate::schema::{self, Validator};
+use crate::{json, text};
 
 pub async fn fill_form(server: &str, request: &Value, frontend: &dyn Frontend) -> Option<Map<String, Value>> {
     let form = request.get("requestedSchema")?;
     let willing = frontend
         .ask(&format!("The MCP server {server} asks: {}\nAnswer it? [y/N] ", json::plain(&request["message"])))
         .await?;
-    if !matches!(willing.to_lowercase().as_str(), "y" | "yes") {
+    if !text::is_yes(&willing) {
         return None;
     }
     let mut answers = Map::new();
@@ -50,10 +50,9 @@ fn question(name: &str, field: &Value) -> String {
 }
 
 fn read_value(typed: String, field: &Value) -> Value {
-    let mut value = match (field["type"].as_str(), typed.to_lowercase().as_str()) {
-        (Some("boolean"), "y" | "yes") => true.into(),
-        (Some("boolean"), "n" | "no") => false.into(),
-        (Some("array"), _) => typed.split(',').map(str::trim).collect(),
+    let mut value = match field["type"].as_str() {
+        Some("boolean") if text::is_yes(&typed) || text::is_no(&typed) => text::is_yes(&typed).into(),
+        Some("array") => typed.split(',').map(str::trim).collect(),
         _ => typed.into(),
     };
     schema::coerce(&mut value, field);

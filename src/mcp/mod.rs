@@ -6,7 +6,8 @@ mod oauth;
 mod tool;
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
@@ -22,7 +23,6 @@ use crate::net::Http;
 use crate::policy::Policy;
 use crate::registry::Registry;
 use crate::sandbox::Sandbox;
-use crate::sync::Locked;
 use crate::{disk, text};
 
 const START_LIMIT: Duration = Duration::from_secs(10);
@@ -40,8 +40,8 @@ pub struct Server {
     cache_file: PathBuf,
     login_file: PathBuf,
     connection: tokio::sync::Mutex<Option<Arc<Connection>>>,
-    /// The names that its tools have in the registry.
-    registered: Mutex<Vec<String>>,
+    /// How many tools it had when it was last asked.
+    tool_count: AtomicUsize,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -69,7 +69,7 @@ impl Server {
             http: http.clone(),
             sandbox: policy.sandbox.clone(),
             connection: Default::default(),
-            registered: Default::default(),
+            tool_count: Default::default(),
         }
     }
 
@@ -119,16 +119,13 @@ impl Server {
 
     /// Puts `specs` in the place of this server's tools. A registry that was narrowed to some of them gains none.
     fn install(self: &Arc<Self>, specs: Vec<ToolSpec>, registry: &Registry) {
-        let mut registered = self.registered.locked();
-        let present: Vec<String> = registered.iter().filter(|name| registry.get(name).is_some()).cloned().collect();
-        let narrowed = present.len() < registered.len();
-        registered.drain(..).for_each(|name| registry.remove(&name));
+        let present = registry.remove_from(&self.name);
+        let narrowed = present.len() < self.tool_count.swap(specs.len(), Relaxed);
         for spec in specs {
             let name = provider_name(&self.name, &spec.name, |name| registry.get(name).is_some());
             if !narrowed || present.contains(&name) {
-                registry.insert(Arc::new(RemoteTool { server: self.clone(), name: name.clone(), spec }));
+                registry.insert_from(Some(&self.name), Arc::new(RemoteTool { server: self.clone(), name, spec }));
             }
-            registered.push(name);
         }
     }
 

@@ -60,8 +60,6 @@ impl Tool for RemoteTool {
             .call(&self.spec.name, arguments, &cx.run)
             .await
             .inspect_err(|error| self.server.note_refusal(error))?;
-        // A notice of a changed list is handled by a task of its own, which may not have run yet.
-        tokio::task::yield_now().await;
         if connection.list_is_stale()
             && let Ok(specs) = self.server.refresh().await
         {

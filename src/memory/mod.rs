@@ -114,6 +114,13 @@ impl Memory {
         self.with(|store| store.remove(id))
     }
 
+    /// Returns how many passages there were.
+    pub fn remove_document(&self, name: &str) -> Result<usize> {
+        self.with(|store| {
+            Ok(store.prune(name, true, &Default::default())? + store.prune(name, false, &Default::default())?)
+        })
+    }
+
     async fn embed_the_rest(&self, sink: Sink<'_>) -> Result<()> {
         let Some(embedder) = &self.embedder else { return Ok(()) };
         loop {

@@ -119,15 +119,14 @@ impl Store {
         self.write(|| self.delete(id))
     }
 
-    /// Removes the passages of `document` that are not `current`.
-    pub fn prune(&self, document: &str, here_only: bool, current: &HashSet<i64>) -> Result<()> {
+    /// Removes the passages of `document` that are not `current`, and returns their number.
+    pub fn prune(&self, document: &str, here_only: bool, current: &HashSet<i64>) -> Result<usize> {
         let passages = self.select(
             "instr(source, ?) = 1 AND folder IS ?",
             params![format!("{document}:"), here_only.then_some(&self.folder)],
         )?;
-        self.write(|| {
-            passages.iter().filter(|entry| !current.contains(&entry.id)).try_for_each(|entry| self.delete(entry.id))
-        })
+        let old = passages.iter().filter(|entry| !current.contains(&entry.id));
+        self.write(|| old.map(|entry| self.delete(entry.id).map(|()| 1)).sum())
     }
 
     fn delete(&self, id: i64) -> Result<()> {

@@ -4,8 +4,11 @@ use anyhow::{Context as _, Result, anyhow, bail, ensure};
 
 use super::{Repl, remark};
 use crate::agent::turn::{Input, Turn};
+use crate::config::Settings;
+use crate::config::endpoint::LOCAL;
 use crate::context::Context;
 use crate::memory::{Method, Query};
+use crate::message::Usage;
 use crate::model::Delta;
 use crate::outcome::{Status, Stop};
 use crate::session::store::Store;
@@ -23,7 +26,7 @@ const COMMANDS: &[(&str, &str, &str)] = &[
     ("model", "[NAME]", "show or change the model"),
     ("tools", "", "list the tools"),
     ("plan", "[TASK]", "explore read-only and propose before acting; alone, show the checklist"),
-    ("undo", "", "put back the files that the last turn changed"),
+    ("undo", "", "put back the files that were changed last"),
     ("rights", "[revoke]", "show what is granted, or take it all back"),
     ("memory", "[add TEXT | rm ID | TEXT]", "list, add, remove or search memories"),
     ("compact", "", "summarise the conversation to make room"),
@@ -43,11 +46,19 @@ const OTHER_INPUT: &[(&str, &str)] = &[
 const PLAN_FIRST: &str =
     "Do not change anything yet. Look at what you need, then propose a short plan for my approval.";
 
-pub fn names() -> impl Iterator<Item = String> {
-    COMMANDS.iter().map(|(name, ..)| format!("/{name}"))
+fn model_names(settings: &Settings) -> impl Iterator<Item = String> {
+    settings.file.models.keys().cloned().chain(cfg!(feature = "local").then(|| LOCAL.to_owned()))
 }
 
 impl Repl {
+    /// The commands that Tab completes, some with what may follow them.
+    pub(super) fn completions(&self) -> Vec<String> {
+        let models = model_names(&self.app.settings).map(|name| format!("model {name}"));
+        let skills = self.app.skills.iter().map(|skill| skill.name.clone());
+        let names = COMMANDS.iter().map(|(name, ..)| *name).chain(["rights revoke"]).map(str::to_owned);
+        names.chain(skills).chain(models).map(|name| format!("/{name}")).collect()
+    }
+
     pub(super) async fn command(&mut self, name: &str, rest: &str) -> Result<()> {
         match name {
             "help" | "?" | "" => self.help()?,
@@ -55,23 +66,27 @@ impl Repl {
             "new" => {
                 (self.session, self.pending) =
                     (self.store.as_ref().map_or_else(Session::default, Store::create), Input::default());
+                self.spent = Usage::NOTHING;
                 remark("a new conversation");
             }
             "resume" => self.resume(rest).await?,
             "retry" => {
                 let question = self.session.rewind_turn().context("there is no question to ask again")?;
-                self.ask(self.app.agent.clone(), Input { images: question.images, ..Input::untrusted(&question.text) })
-                    .await;
+                let input = Input { images: question.images, ..Input::untrusted(&question.text) };
+                match question.text.contains(PLAN_FIRST) {
+                    true => self.propose(input).await?,
+                    false => drop(self.ask(self.app.agent.clone(), input).await),
+                }
             }
             "fork" => {
                 let original = self.session.id().context("there is nothing saved to fork")?;
                 self.session = self.saving()?.fork(&self.session)?;
                 remark(&format!("now in {}; /resume {original} goes back", self.session.id().unwrap_or_default()));
             }
-            "model" => self.change_model(rest)?,
+            "model" => self.change_model(rest).await?,
             "tools" => listings::tools(&self.app.agent, false)?,
             "plan" => self.plan(rest).await?,
-            "undo" => listings::undone(&self.session.undo()?, &self.app.settings.folder)?,
+            "undo" => listings::undone(&self.session.undo()?, &self.app.settings.folder, false)?,
             "rights" => self.rights(rest)?,
             "memory" => self.memory(rest).await?,
             "compact" => self.compact().await?,
@@ -83,7 +98,10 @@ impl Repl {
             ),
             "edit" => match self.write_in_editor(rest).await? {
                 question if question.is_empty() => remark("nothing was written"),
-                question => self.ask_line(&question).await?,
+                question => {
+                    remark(&question);
+                    self.ask_line(&question).await?;
+                }
             },
             _ => self.run_skill(name, rest).await?,
         }
@@ -126,19 +144,32 @@ impl Repl {
         Ok(())
     }
 
-    fn change_model(&mut self, name: &str) -> Result<()> {
+    async fn change_model(&mut self, name: &str) -> Result<()> {
+        let mut settings = self.app.settings.clone();
+        let configured = settings.file.models.contains_key(name);
         if !name.is_empty() {
-            let mut settings = self.app.settings.clone();
             // With --local, a name is another model of that family, unless the settings know it.
-            settings.options.local &= !settings.file.models.contains_key(name) && name.contains('/');
-            if settings.file.models.contains_key(name) {
+            settings.options.local &= !configured && name.contains('/');
+            if configured {
                 (settings.options.provider, settings.options.base_url) = (None, None);
             }
             settings.options.model = Some(name.to_owned());
             self.app.agent.model = setup::models::main(&settings, &self.app.http, &|text| self.terminal.notice(text))?;
         }
-        let others: Vec<_> = self.app.settings.file.models.keys().map(String::as_str).chain(["local"]).collect();
-        ui::print(&format!("{} (/model takes a model id, or {})", self.app.agent.model.info().name, others.join(", ")))
+        ui::print(&self.app.agent.model.info().name)?;
+        if configured {
+            return Ok(());
+        }
+        let listed = self.stoppable(setup::models::listed(settings.main_model()?, &settings)).await;
+        let listed: Vec<String> = listed.into_iter().flatten().flatten().map(|(id, _)| id).collect();
+        if name.is_empty() {
+            let known = model_names(&settings).chain(listed).collect::<Vec<_>>().join(", ");
+            remark(&format!("/model NAME takes {}", text::one_line(&known, 400)));
+        } else if !listed.is_empty() && name != "auto" && !listed.iter().any(|id| id == name) {
+            let nearest = text::did_you_mean(name, listed.iter().map(String::as_str));
+            remark(&format!("the endpoint does not list that one.{nearest}"));
+        }
+        Ok(())
     }
 
     async fn plan(&mut self, task: &str) -> Result<()> {
@@ -147,6 +178,10 @@ impl Repl {
             return ui::print(&crate::json::plain(&plan));
         }
         let input = self.compose(&format!("{task}\n\n{PLAN_FIRST}"))?;
+        self.propose(input).await
+    }
+
+    async fn propose(&mut self, input: Input) -> Result<()> {
         if self.ask(self.app.agent.for_looking_only(), input).await == Status::Ok
             && self.confirm("Carry out this plan?").await
         {
@@ -201,10 +236,10 @@ impl Repl {
     async fn compact(&mut self) -> Result<()> {
         let cx = Context::new(self.terminal.clone());
         let ended = signals::unless_stopped(Turn::new(&self.app.agent, &mut self.session, &cx).compact_now()).await;
-        self.spent += cx.spent().usage.unwrap_or(crate::message::Usage::NOTHING);
+        self.spent += cx.spent().usage.unwrap_or(Usage::NOTHING);
         self.after_signal(ended.as_ref().err().copied());
-        if let Ok(Err(Stop::Error(why))) = ended {
-            bail!(why);
+        if let Ok(Err(Stop::Error(why) | Stop::Account(why))) = ended {
+            bail!("{}", self.app.agent.policy.secrets.redact(&why));
         }
         ui::print(&self.meter())
     }

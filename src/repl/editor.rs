@@ -9,11 +9,16 @@ use rustyline::completion::Completer;
 use rustyline::error::ReadlineError;
 use rustyline::history::FileHistory;
 use rustyline::validate::{ValidationContext, ValidationResult, Validator};
-use rustyline::{Cmd, CompletionType, Config, Editor, KeyCode, KeyEvent, Modifiers};
+use rustyline::{Behavior, Cmd, CompletionType, Config, Editor, KeyCode, KeyEvent, Modifiers};
+use tokio::sync::Notify;
 
+use crate::config::Settings;
 use crate::disk;
 use crate::redact::Secrets;
+use crate::session::store::Store;
 use crate::sync::Locked;
+
+const MOST_WORDS: usize = 60;
 
 pub enum Typed {
     Line(String),
@@ -25,20 +30,27 @@ pub enum Typed {
 pub struct LineEditor {
     editor: Arc<Mutex<Editor<Helper, FileHistory>>>,
     history: Option<PathBuf>,
+    /// Told of each key.
+    pub typing: Arc<Notify>,
 }
 
 impl LineEditor {
-    pub fn new(commands: Vec<String>, folder: PathBuf, history: Option<PathBuf>) -> Result<Self> {
-        let config = Config::builder().completion_type(CompletionType::List).max_history_size(2_000)?.build();
+    /// With no `store`, no history is kept either.
+    pub fn new(commands: Vec<String>, settings: &Settings, store: Option<Store>) -> Result<Self> {
+        let (history, typing) = (store.as_ref().map(|_| settings.paths.data.join("history")), Arc::<Notify>::default());
+        let (folder, path) = (settings.folder.clone(), settings.environment.get("PATH").unwrap_or_default().to_owned());
+        // On the terminal itself, since standard output may go to a file.
+        let config = Config::builder().behavior(Behavior::PreferTerm).completion_type(CompletionType::List);
+        let config = config.max_history_size(2_000)?.build();
         let mut editor = Editor::with_config(config)?;
-        editor.set_helper(Some(Helper { commands, folder }));
+        editor.set_helper(Some(Helper { commands, folder, path, store, typing: typing.clone() }));
         editor.bind_sequence(KeyEvent(KeyCode::Enter, Modifiers::ALT), Cmd::Newline);
         if let Some(path) = &history {
             // History is a comfort: the REPL works without it.
             let _ = disk::open_private(path, OpenOptions::new().append(true));
             let _ = editor.load_history(path);
         }
-        Ok(Self { editor: Arc::new(Mutex::new(editor)), history })
+        Ok(Self { editor: Arc::new(Mutex::new(editor)), history, typing })
     }
 
     /// Reads on another thread, so that connections and servers stay alive meanwhile.
@@ -65,6 +77,10 @@ impl LineEditor {
 struct Helper {
     commands: Vec<String>,
     folder: PathBuf,
+    /// Where programs are.
+    path: String,
+    store: Option<Store>,
+    typing: Arc<Notify>,
 }
 
 impl Helper {
@@ -78,13 +94,22 @@ impl Helper {
         safe.map(|(name, is_dir)| format!("{folder}{}{}", name.replace(' ', "\\ "), if is_dir { "/" } else { "" }))
             .collect()
     }
-}
 
-fn programs(start: &str) -> Vec<String> {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let entries =
-        std::env::split_paths(&path).flat_map(|folder| std::fs::read_dir(folder).into_iter().flatten().flatten());
-    entries.filter_map(|entry| entry.file_name().into_string().ok()).filter(|name| name.starts_with(start)).collect()
+    fn programs(&self, start: &str) -> Vec<String> {
+        let entries = std::env::split_paths(&self.path).flat_map(std::fs::read_dir).flatten().flatten();
+        entries
+            .filter_map(|entry| entry.file_name().into_string().ok())
+            .filter(|name| name.starts_with(start))
+            .collect()
+    }
+
+    /// The words that could end a slash command, whose last word `begun` follows `before`.
+    fn command_words(&self, before: &str, begun: &str) -> Vec<String> {
+        let sessions = self.store.iter().filter(|_| before == "/resume ").flat_map(Store::newest_first);
+        let words = self.commands.iter().filter_map(|command| command.strip_prefix(before)?.split(' ').next());
+        let all = words.map(str::to_owned).chain(sessions.map(|(_, id)| id));
+        all.filter(|word| word.starts_with(begun)).take(MOST_WORDS).collect()
+    }
 }
 
 impl Completer for Helper {
@@ -94,11 +119,9 @@ impl Completer for Helper {
         let word = line[..cursor].rsplit(char::is_whitespace).next().unwrap_or_default();
         let is_first = word.len() == cursor;
         let (begun, mut candidates) = match (word.rsplit_once('@'), word.strip_prefix('!').filter(|_| is_first)) {
-            _ if is_first && word.starts_with('/') => {
-                (word, self.commands.iter().filter(|name| name.starts_with(word)).cloned().collect())
-            }
+            (None, _) if line.starts_with('/') => (word, self.command_words(&line[..cursor - word.len()], word)),
             (Some((_, path)), _) => (path, self.paths(path)),
-            (_, Some(program)) if !program.contains('/') => (program, programs(program)),
+            (_, Some(program)) if !program.contains('/') => (program, self.programs(program)),
             (_, program) if line.starts_with('!') => (program.unwrap_or(word), self.paths(program.unwrap_or(word))),
             _ => (word, Vec::new()),
         };
@@ -116,6 +139,11 @@ impl Validator for Helper {
 
 impl rustyline::hint::Hinter for Helper {
     type Hint = String;
+
+    fn hint(&self, _: &str, _: usize, _: &rustyline::Context) -> Option<String> {
+        self.typing.notify_one();
+        None
+    }
 }
 
 impl rustyline::highlight::Highlighter for Helper {}

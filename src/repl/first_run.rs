@@ -1,69 +1,115 @@
 //! Leads from nothing set up to a model that works, and saves the choice.
 
-use anyhow::{Context, Result};
-use serde_json::json;
+use std::os::unix::fs::PermissionsExt;
+
+use anyhow::{Context, Result, bail};
+use serde_json::{Value, json};
 
 use crate::config::endpoint::{LOCAL, NothingSet};
-use crate::config::providers::{PROVIDERS, Provider};
-use crate::config::{Options, Settings, edit};
+use crate::config::providers::{self, PROVIDERS, Provider};
+use crate::config::{CHOSEN_MODEL, Options, Settings, edit};
+use crate::model::Failure;
+use crate::setup::models::listed;
 use crate::ui::{self, tty::Tty};
+use crate::{disk, signals, text};
 
 const NO_CHOICE: &str = "no model was chosen";
+const MODELS_SHOWN: usize = 12;
 
 pub async fn settings_with_a_model(options: Options) -> Result<Settings> {
     let settings = Settings::load(options.clone())?;
     let nothing_set = options.model.is_none() && settings.main_model().is_err_and(|error| error.is::<NothingSet>());
-    let Some(tty) = Tty::open().filter(|_| nothing_set) else { return Ok(settings) };
-    let entry = crate::signals::unless_stopped(choose(&tty)).await.ok().context(NO_CHOICE)??;
-    let file = settings.edit(false, |document| {
-        document["model"] = toml_edit::value(if entry.is_some() { "main" } else { LOCAL });
-        if let Some(entry) = &entry {
-            edit::section(document, "models")?.insert("main", edit::table(entry));
-        }
-        Ok(())
-    })?;
-    ui::tell(&format!("Saved in {}, which only you can read. `agent doctor` tests it.\n", file.display()));
+    if !nothing_set || Tty::open().is_none() {
+        return Ok(settings);
+    }
+    ui::tell("No model is set up yet.");
+    set_up(&settings).await?;
     Settings::load(options)
 }
 
-/// The entry for `[models.main]`, or `None` for the embedded model.
-async fn choose(tty: &Tty) -> Result<Option<serde_json::Value>> {
-    let providers: Vec<&Provider> = PROVIDERS.iter().filter(|provider| !provider.base_url.is_empty()).collect();
-    ui::tell("No model is set up yet. Which would you like?\n");
-    if cfg!(feature = "local") {
-        ui::tell("   0  the embedded model: no key, a 700 MB download, and fit for simple questions only");
+/// Asks which model to use, and makes it the user's default.
+pub async fn set_up(settings: &Settings) -> Result<()> {
+    let tty = Tty::open().context("this needs a terminal; in a script, set MODEL_API_KEY and MODEL_BASE_URL")?;
+    let entry = signals::unless_stopped(choose(&tty, settings)).await.ok().flatten().context(NO_CHOICE)?;
+    let file = settings.paths.config_file();
+    if file.exists() {
+        std::fs::set_permissions(&file, PermissionsExt::from_mode(disk::PRIVATE))?;
     }
-    for (number, provider) in (1..).zip(&providers) {
-        ui::tell(&format!(
-            "  {number:2}  {:11} {}",
-            provider.name,
-            provider.default_model.unwrap_or("on this machine")
-        ));
-    }
-    let ask = async |question: &str| {
-        tty.ask(question).await.map(|answer| Some(answer).filter(|answer| !answer.is_empty())).context(NO_CHOICE)
+    settings.edit(false, |document| {
+        let is_embedded = entry["provider"] == LOCAL;
+        document["model"] = toml_edit::value(if is_embedded { LOCAL } else { CHOSEN_MODEL });
+        if !is_embedded {
+            edit::section(document, "models")?.insert(CHOSEN_MODEL, edit::table(&entry));
+        }
+        Ok(())
+    })?;
+    ui::tell(&format!("Saved in {}, which only you can read. `agent setup` changes it.\n", file.display()));
+    Ok(())
+}
+
+/// An entry for `[models]`, or `None` at the end of input.
+async fn choose(tty: &Tty, settings: &Settings) -> Option<Value> {
+    let offered: Vec<&Provider> = PROVIDERS.iter().filter(|provider| !provider.base_url.is_empty()).collect();
+    let embedded = ["0", LOCAL, "embedded: no key, a 700 MB download, simple questions only"].map(String::from);
+    let row = |(number, provider): (usize, &&Provider)| {
+        [&number.to_string(), provider.name, provider.default_model.unwrap_or("on this machine")].map(String::from)
     };
+    let rows = cfg!(feature = "local").then_some(embedded).into_iter().chain((1..).zip(&offered).map(row));
+    ui::tell("Which would you like?\n");
+    ui::tell_rows(&rows.map(Vec::from).collect::<Vec<_>>());
     loop {
-        let answer = ask("\nA number, a name, or the URL of any OpenAI-compatible server: ").await?.unwrap_or_default();
-        let chosen = (1..).zip(&providers).find(|(number, provider): &(usize, _)| {
-            answer == number.to_string() || answer.eq_ignore_ascii_case(provider.name)
-        });
-        let (mut entry, provider) = match chosen {
-            Some((_, provider)) => (json!({"provider": provider.name}), Some(provider)),
-            None if answer.contains("://") => (json!({"base_url": answer}), None),
-            None if cfg!(feature = "local") && (answer == "0" || answer == LOCAL) => return Ok(None),
-            None => continue,
-        };
-        let default_model = provider.and_then(|provider| provider.default_model);
-        if provider.is_none() || default_model.is_some() {
-            let key = tty.ask_secret("Paste the API key (it is not shown): ").await.context(NO_CHOICE)?;
-            if key.is_empty() && default_model.is_some() {
+        let answer = tty.ask("\nA number, a name, or the URL of any OpenAI-compatible server: ").await?;
+        let numbered = answer.parse::<usize>().ok().and_then(|number| offered.get(number.checked_sub(1)?).copied());
+        let provider = numbered.or(providers::named(&answer).ok().filter(|provider| !provider.base_url.is_empty()));
+        let mut entry = match provider {
+            Some(provider) => json!({"provider": provider.name}),
+            None if answer.contains([':', '.']) => json!({"base_url": answer}),
+            None if cfg!(feature = "local") && (answer == "0" || answer == LOCAL) => {
+                return Some(json!({"provider": LOCAL}));
+            }
+            None => {
+                ui::tell("That is none of these, and not a URL.");
                 continue;
             }
-            entry["api_key"] = Some(key).filter(|key| !key.is_empty()).into();
+        };
+        let usual = provider.and_then(|provider| provider.default_model);
+        if provider.is_none() || usual.is_some() {
+            let key = tty.ask_secret("Paste the API key (it is not shown): ").await?;
+            entry["api_key"] = Some(key.trim_matches(['"', '\''])).filter(|key| !key.is_empty()).into();
         }
-        entry["name"] =
-            ask(&format!("Model [{}]: ", default_model.unwrap_or("the one that the server has"))).await?.into();
-        return Ok(Some(entry));
+        match try_out(&entry, settings).await {
+            Ok(models) => {
+                entry["name"] = choose_model(tty, &models, usual).await?.into();
+                return Some(entry);
+            }
+            Err(error) => ui::error(&format!("{error:#}")),
+        }
     }
+}
+
+/// The models that the server lists. It need not list any, but it must be there and take the key.
+async fn try_out(entry: &Value, settings: &Settings) -> Result<Vec<String>> {
+    let mut trial = settings.clone();
+    let given = entry.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
+    let entry: Value = given.map(|(name, value)| (name.clone(), value.clone())).collect();
+    trial.secrets.add(entry["api_key"].as_str().unwrap_or_default());
+    trial.file.models.insert(CHOSEN_MODEL.into(), serde_json::from_value(entry)?);
+    match listed(trial.model_named(CHOSEN_MODEL)?, &trial).await {
+        Ok(models) => Ok(models.into_iter().map(|(id, _)| id).collect()),
+        Err(error) if error.kind == Failure::Key => bail!("the server refused that key"),
+        Err(error) if matches!(error.kind, Failure::Transient(_)) => bail!(error.message),
+        Err(_) => Ok(Vec::new()),
+    }
+}
+
+/// The inner `None` leaves it to the provider's default, or to the server.
+async fn choose_model(tty: &Tty, models: &[String], usual: Option<&str>) -> Option<Option<String>> {
+    if usual.is_none() && models.len() > 1 {
+        let more = if models.len() > MODELS_SHOWN { ", …" } else { "" };
+        ui::tell(&format!("It has {}{more}", models[..models.len().min(MODELS_SHOWN)].join(", ")));
+    }
+    let default = usual.or(models.first().map(String::as_str));
+    let typed = tty.ask(&format!("Model [{}]: ", text::one_line(default.unwrap_or("the server's own"), 60))).await?;
+    let among_several = default.filter(|_| usual.is_none() && models.len() > 1).map(str::to_owned);
+    Some(Some(typed).filter(|name| !name.is_empty()).or(among_several))
 }

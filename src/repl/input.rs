@@ -1,13 +1,15 @@
 //! What can go into a question beside its words: `@file`, the output of `!command`, and text from `$EDITOR`.
 
-use std::io::Read;
+use std::collections::HashSet;
+use std::io::{Read, Write};
 
 use anyhow::{Context, Result, ensure};
 
 use super::{Repl, remark};
 use crate::agent::turn::Input;
+use crate::sandbox::output::Ends;
 use crate::ui::attach;
-use crate::{signals, text};
+use crate::{signals, text, ui};
 
 const KEPT_OUTPUT: usize = 32_000;
 
@@ -19,6 +21,7 @@ impl Repl {
         // After a letter or a digit, it is a mail address.
         let mentions =
             line.match_indices('@').filter(|(at, _)| !line[..*at].ends_with(|c: char| c.is_ascii_alphanumeric()));
+        let mut attached = HashSet::new();
         for (at, _) in mentions {
             let word = text::head(&line[at + 1..], 400);
             let word = word
@@ -29,13 +32,18 @@ impl Repl {
             let ends =
                 word.char_indices().filter(|(_, c)| !c.is_ascii_alphanumeric()).map(|(end, _)| end).chain([word.len()]);
             let Some(name) = ends.rev().map(|end| &word[..end]).find(|name| workspace.absolute(name).is_file()) else {
-                if word.contains(['/', '.']) {
+                if !word.is_empty() && workspace.absolute(&word).is_dir() {
+                    remark(&format!("{word} is a folder, so nothing was attached; the model can list it"));
+                } else if word.contains(['/', '.']) {
                     remark(&format!("there is no file {word}, so nothing was attached"));
                 }
                 continue;
             };
+            if !attached.insert(workspace.absolute(name)) {
+                continue;
+            }
             // A pasted text could name one too.
-            let is_secret = workspace.is_secret(&crate::workspace::real_path(&workspace.absolute(name)));
+            let is_secret = workspace.leads_to_secret(&workspace.absolute(name));
             ensure!(
                 !is_secret || self.app.agent.policy.has("all"),
                 "{name} holds secrets; attach it with -f if you mean to send it"
@@ -49,7 +57,13 @@ impl Repl {
 
     /// Runs the user's own command, outside the sandbox. With a second `!`, its output is not kept for the model.
     pub(super) async fn run_own_command(&mut self, line: &str) -> Result<()> {
-        let script = line.trim_start_matches('!');
+        let script = line.trim_start_matches('!').trim();
+        ensure!(!script.is_empty(), "write a command after the `!`, such as !git status");
+        let only_moves = script.split(' ').next() == Some("cd") && !script.contains([';', '&', '|']);
+        ensure!(
+            !only_moves,
+            "a command cannot change the workspace; start `agent -C FOLDER`, or write !cd FOLDER && …"
+        );
         let mut command = std::process::Command::new(self.app.settings.environment.get("SHELL").unwrap_or("/bin/sh"));
         command.arg("-c").arg(script).current_dir(&self.app.settings.folder);
         let keep = !line.starts_with('!');
@@ -59,10 +73,14 @@ impl Repl {
         // Ctrl-C reaches the command too, so it is enough to wait for it.
         let (ran, signal) = signals::cancelling(running, || ()).await;
         self.after_signal(signal);
+        // A row of spaces wraps only if the output ended within a line, which the prompt would overwrite.
+        ui::write_err(&format!("{:1$}\r", "", ui::width()));
         let (status, output) = ran?.context("cannot run the shell")?;
+        if !status.success() && signal.is_none() {
+            remark(&status.to_string());
+        }
         if keep && signal.is_none() {
-            let output =
-                text::without_middle(&self.app.agent.policy.secrets.redact(&output), KEPT_OUTPUT, "ask the user");
+            let output = self.app.agent.policy.secrets.redact(&output);
             self.pending.append(Input::untrusted(&format!("I ran `{script}` ({status}):\n{output}")));
             remark("this output goes with your next question; !!command keeps it to yourself");
         }
@@ -88,7 +106,7 @@ fn run_and_keep(mut command: std::process::Command) -> Result<(std::process::Exi
     let (mut output, writer) = std::io::pipe()?;
     let mut child = command.stdout(writer.try_clone()?).stderr(writer).spawn()?;
     drop(command);
-    let (mut kept, mut block) = (Vec::new(), [0; 8_192]);
+    let (mut kept, mut block) = (Ends::new(KEPT_OUTPUT), [0; 8_192]);
     // Something that the command left running may hold the pipe open for ever.
     loop {
         let ended = child.try_wait()?.is_some();
@@ -99,12 +117,10 @@ fn run_and_keep(mut command: std::process::Command) -> Result<(std::process::Exi
                 false => continue,
             };
         if length == 0 {
-            return Ok((child.wait()?, String::from_utf8_lossy(&kept).into_owned()));
+            return Ok((child.wait()?, kept.into_text()));
         }
-        std::io::Write::write_all(&mut std::io::stdout(), &block[..length])?;
-        kept.extend(&block[..length]);
-        if kept.len() > KEPT_OUTPUT * 8 {
-            kept.drain(KEPT_OUTPUT..kept.len() - KEPT_OUTPUT);
-        }
+        let mut screen = std::io::stdout();
+        screen.write_all(&block[..length]).and_then(|()| screen.flush())?;
+        kept.push(&block[..length]);
     }
 }

@@ -10,6 +10,8 @@ use std::time::Instant;
 
 use anyhow::Result;
 use editor::{LineEditor, Typed};
+use rustix::termios::LocalModes;
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::agent::Agent;
 use crate::agent::turn::Input;
@@ -39,7 +41,7 @@ pub struct Repl {
 }
 
 fn remark(text: &str) {
-    ui::write_err(&format!("{}\n", Paint::for_stderr().apply(style::DIM, &text::printable(text))));
+    ui::write_err(&format!("{}\n", Paint::for_stderr().apply(style::DIM, &ui::fitted(text))));
 }
 
 impl Repl {
@@ -50,9 +52,7 @@ impl Repl {
     pub async fn run(mut self) -> Result<u8> {
         // A signal can end us while the line editor has the terminal in raw mode.
         let _modes = Tty::open().and_then(|tty| tty.save_modes());
-        let words = commands::names().chain(self.app.skills.iter().map(|skill| format!("/{}", skill.name))).collect();
-        let history = self.store.as_ref().map(|_| self.app.settings.paths.data.join("history"));
-        let mut editor = LineEditor::new(words, self.app.settings.folder.clone(), history)?;
+        let mut editor = LineEditor::new(self.completions(), &self.app.settings, self.store.clone())?;
         remark(&format!(
             "agent {} · {} · /help for commands, Ctrl-D to leave",
             env!("CARGO_PKG_VERSION"),
@@ -61,9 +61,18 @@ impl Repl {
         self.recap();
         while self.exit.is_none() {
             // Connect, or load the embedded model, while the user types.
-            let model = self.app.agent.model.clone();
-            tokio::spawn(async move { model.prepare().await });
-            match signals::unless_stopped(editor.read(&self.app.agent.policy.secrets)).await {
+            let (model, typing) = (self.app.agent.model.clone(), editor.typing.clone());
+            let preparing = AbortOnDropHandle::new(tokio::spawn(async move {
+                loop {
+                    let model = model.clone();
+                    // A task of its own, which ends its work even if the question comes first.
+                    let _ = tokio::spawn(async move { model.prepare().await }).await;
+                    typing.notified().await;
+                }
+            }));
+            let typed = signals::unless_stopped(editor.read(&self.app.agent.policy.secrets)).await;
+            drop(preparing);
+            match typed {
                 Ok(Ok(Typed::Line(line))) => {
                     self.handle(line.trim()).await.unwrap_or_else(|error| ui::error(&format!("{error:#}")))
                 }
@@ -100,14 +109,17 @@ impl Repl {
     async fn ask(&mut self, agent: Agent, mut input: Input) -> Status {
         loop {
             let (cx, started) = (Context::new(self.terminal.clone()), Instant::now());
+            // Keys that are pressed meanwhile would smear the spinner and the answer. They show at the next prompt.
+            let silent = Tty::open().and_then(|tty| tty.echoing(LocalModes::empty()));
             let running = self.app.run(&agent, &mut self.session, std::mem::take(&mut input), &cx);
             let (outcome, signal) = signals::cancelling(running, || cx.cancel()).await;
+            drop(silent);
             self.after_signal(signal);
             if self.terminal.verbosity == Verbosity::Verbose {
                 ui::write_err(&ui::timeline::of_last_turn(&self.session).unwrap_or_default());
             }
             match &outcome.error {
-                Some(_) if outcome.status == Status::Interrupted => remark("\ninterrupted"),
+                Some(_) if outcome.status == Status::Interrupted => remark("interrupted"),
                 Some(error) => ui::error(error),
                 None => {}
             }
@@ -134,7 +146,11 @@ impl Repl {
     async fn confirm(&mut self, question: &str) -> bool {
         let Some(tty) = Tty::open() else { return false };
         let answer = self.stoppable(tty.ask(&format!("{question} [y/N] "))).await;
-        answer.flatten().is_some_and(|answer| ui::tty::is_yes(&answer))
+        let answer = answer.flatten().unwrap_or_default();
+        if !(answer.is_empty() || text::is_yes(&answer) || text::is_no(&answer)) {
+            remark("taken as no; say what to change as your next message");
+        }
+        text::is_yes(&answer)
     }
 
     /// Ctrl-C stops only what was running; any other signal also ends the REPL.

@@ -2,7 +2,9 @@
 //! and a mount namespace, where the system gives one, makes the exceptions inside a writable workspace.
 
 use std::collections::BTreeSet;
+use std::ffi::CString;
 use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::{fs, io};
@@ -80,6 +82,10 @@ impl Jail {
             return super::spawn_unconfined(command);
         }
         let kernel = self.kernel();
+        // What does not exist cannot be mounted over.
+        let forbidden = findings.forbidden().filter(|_| access.write);
+        let forbidden =
+            forbidden.map(|file| CString::new(file.into_os_string().into_vec())).collect::<Result<_, _>>()?;
         let mut last = self.last.locked();
         let confinement = match &*last {
             Some(known) if known.access == access && known.findings == findings => known.clone(),
@@ -97,7 +103,8 @@ impl Jail {
         };
         *last = Some(confinement.clone());
         drop(last);
-        reaper::spawn(command, move || confinement.enter()).context("cannot start the command in the sandbox")
+        reaper::spawn(command, forbidden, move || confinement.enter())
+            .context("cannot start the command in the sandbox")
     }
 }
 

@@ -72,6 +72,7 @@ impl Jail {
                 .for_each(|place| rule("allow file-read*", "subpath", place));
         }
         findings.protected.iter().for_each(|path| rule("deny file-write*", "subpath", path));
+        findings.forbidden().for_each(|path| rule("deny file-write*", "literal", &path));
         // Rules go by path, so renaming a folder above one would escape it.
         let above = findings.secret.iter().chain(&findings.protected).flat_map(|path| path.ancestors().skip(1));
         above

@@ -99,13 +99,7 @@ impl Sandbox {
         // Surveying a large workspace takes long enough to hold up streaming.
         let start = move || {
             let findings = sandbox.survey.locked().run(&sandbox.workspace, access.read)?;
-            // A new `commondir` would point git at other settings and hooks, and what does not exist cannot be protected.
-            let repositories = findings.protected.iter().filter(|path| access.write && path.ends_with("config"));
-            let forbidden =
-                repositories.map(|config| config.with_file_name("commondir")).filter(|file| !file.exists()).collect();
-            let mut process = sandbox.jail.spawn(command, &sandbox.workspace, findings, access)?;
-            process.forbidden = forbidden;
-            Ok(process)
+            sandbox.jail.spawn(command, &sandbox.workspace, findings, access)
         };
         tokio::task::spawn_blocking(start).await?
     }
@@ -114,5 +108,5 @@ impl Sandbox {
 /// Starts one of the user's own programs. It is not confined, but it ends with its handle.
 pub fn spawn_unconfined(command: Command) -> Result<Process> {
     let program = command.as_std().get_program().to_string_lossy().into_owned();
-    reaper::spawn(command, || Ok(())).with_context(|| format!("cannot start {program}"))
+    reaper::spawn(command, Vec::new(), || Ok(())).with_context(|| format!("cannot start {program}"))
 }

@@ -52,7 +52,10 @@ impl Mounts {
             }
             let inside = |folder: &&Path| workspace.contains(folder) && *folder != workspace.root;
             let own_data = workspace.own_data.iter().filter(|path| workspace.contains(path));
-            own_data.clone().try_for_each(|path| crate::disk::create_private_dir(path))?;
+            own_data
+                .clone()
+                .filter(|path| !path.exists())
+                .try_for_each(|path| crate::disk::create_private_dir(path))?;
             let above = protected.iter().chain(own_data).flat_map(|path| path.ancestors().skip(1)).filter(inside);
             steps.extend(
                 above.collect::<BTreeSet<_>>().into_iter().map(|folder| (folder.to_owned(), Treatment::Pinned)),

@@ -4,10 +4,10 @@
 //! from us closes, which also happens on `kill -9`. Then it kills all descendants, daemons included.
 //! Everything here runs between fork and exec, so it must not allocate or lock.
 
+use std::ffi::CString;
 use std::io::{self, PipeWriter};
 use std::mem::zeroed;
 use std::os::fd::AsRawFd;
-use std::path::PathBuf;
 use std::ptr::{null, null_mut};
 
 use libc::{c_int, pid_t};
@@ -16,16 +16,7 @@ use tokio::process::{Child, Command};
 /// A running program. Dropping it ends the program and all that it started.
 pub struct Process {
     pub child: Child,
-    lifeline: Option<PipeWriter>,
-    /// Files that the program must not leave behind.
-    pub(super) forbidden: Vec<PathBuf>,
-}
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        self.kill();
-        self.forbidden.iter().for_each(|file| drop(std::fs::remove_file(file)));
-    }
+    pub(super) lifeline: Option<PipeWriter>,
 }
 
 impl Process {
@@ -34,9 +25,11 @@ impl Process {
     }
 }
 
-/// Spawns `command` with no terminal. `confine` runs in the new process just before exec.
+/// Spawns `command` with no terminal. `confine` runs in the new process just before exec. The `forbidden` files are
+/// removed once all its processes have ended.
 pub fn spawn(
     mut command: Command,
+    forbidden: Vec<CString>,
     mut confine: impl FnMut() -> io::Result<()> + Send + Sync + 'static,
 ) -> io::Result<Process> {
     let (watched, lifeline) = io::pipe()?;
@@ -53,16 +46,16 @@ pub fn spawn(
                     libc::signal(libc::SIGXFSZ, libc::SIG_DFL);
                     confine()
                 }
-                program => reap(program, watched.as_raw_fd()),
+                program => reap(program, watched.as_raw_fd(), &forbidden),
             }
         });
     }
-    Ok(Process { child: command.spawn()?, lifeline: Some(lifeline), forbidden: Vec::new() })
+    Ok(Process { child: command.spawn()?, lifeline: Some(lifeline) })
 }
 
 extern "C" fn wake(_: c_int) {}
 
-unsafe fn reap(program: pid_t, lifeline: c_int) -> ! {
+unsafe fn reap(program: pid_t, lifeline: c_int, forbidden: &[CString]) -> ! {
     // SAFETY: plain system calls on values of this frame, in a process that has one thread and never returns.
     unsafe {
         libc::setpgid(program, program);
@@ -99,6 +92,9 @@ unsafe fn reap(program: pid_t, lifeline: c_int) -> ! {
         // Each death hands us the next generation of orphans.
         while libc::waitpid(-1, null_mut(), libc::WNOHANG) >= 0 && kill_children() {
             libc::waitpid(-1, null_mut(), 0);
+        }
+        for file in forbidden {
+            libc::unlink(file.as_ptr());
         }
         libc::_exit(if libc::WIFEXITED(status) { libc::WEXITSTATUS(status) } else { 128 + libc::WTERMSIG(status) })
     }

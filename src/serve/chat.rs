@@ -24,8 +24,12 @@ use crate::ui::background::Background;
 
 const MODEL: &str = "agent";
 
+pub async fn model() -> Json<Value> {
+    Json(json!({"id": MODEL, "object": "model", "created": 0, "owned_by": MODEL}))
+}
+
 pub async fn models() -> Json<Value> {
-    Json(json!({"object": "list", "data": [{"id": MODEL, "object": "model", "created": 0, "owned_by": MODEL}]}))
+    Json(json!({"object": "list", "data": [model().await.0]}))
 }
 
 pub async fn completions(

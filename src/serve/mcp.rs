@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::agent::turn::{Input, Turn};
 use crate::context::Context;
 use crate::message::{CallStatus, ToolCall};
-use crate::session::Session;
+use crate::session::{Journal, Session};
 use crate::setup::App;
 use crate::tool::{Exposure, Output};
 use crate::ui::background::Background;
@@ -19,11 +19,11 @@ use crate::ui::background::Background;
 struct Offer {
     app: App,
     /// Shared by all direct calls, so that a file which changed since the client read it is not overwritten.
-    journal: crate::session::Journal,
+    journal: Journal,
 }
 
 pub async fn run(app: App) -> Result<()> {
-    let offer = Arc::new(Offer { app, journal: Default::default() });
+    let offer = Arc::new(Offer { app, journal: Journal::of_notes_only() });
     offer.clone().serve(rmcp::transport::stdio()).await?.waiting().await?;
     offer.app.close().await;
     Ok(())

@@ -134,6 +134,7 @@ impl Service {
             .route("/v1/ask", post(ask))
             .route("/v1/chat/completions", post(chat::completions))
             .route("/v1/models", get(chat::models))
+            .route("/v1/models/agent", get(chat::model))
             .route_layer(middleware::from_fn_with_state(service.clone(), authorise))
             .route("/health", get(health))
             .fallback(async || {
@@ -242,12 +243,24 @@ struct Question {
     prompt: String,
     schema: Option<Value>,
     session: Option<String>,
+    /// A webhook may send fields of its own.
+    #[serde(flatten)]
+    others: serde_json::Map<String, Value>,
 }
 
 async fn ask(State(service): State<Arc<Service>>, body: Result<Bytes, BytesRejection>) -> Result<Response, Refused> {
     let question: Question = parse(body)?;
     if question.prompt.trim().is_empty() {
         return Err(Refused(StatusCode::BAD_REQUEST, "`prompt` is empty".into()));
+    }
+    for known in ["schema", "session"] {
+        let is_misspelt = |other: &&String| strsim::osa_distance(&text::head(other, 20).to_lowercase(), known) <= 1;
+        if let Some(other) = question.others.keys().find(is_misspelt) {
+            return Err(Refused(
+                StatusCode::BAD_REQUEST,
+                format!("there is no field `{other}`. Did you mean `{known}`?"),
+            ));
+        }
     }
     let mut job = service.job(question.schema, Input::untrusted(&question.prompt))?;
     if let Some(name) = &question.session {

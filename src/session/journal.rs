@@ -34,6 +34,8 @@ struct Shared {
     log: Option<Log>,
     /// The records, where there is no file to read them from, or from the point where writing failed.
     unsaved: Vec<Line>,
+    /// Nothing will read its records, so only its notes are kept.
+    notes_only: bool,
     failure: Option<String>,
     notes: HashMap<String, Value>,
     secrets: Arc<Secrets>,
@@ -83,6 +85,10 @@ impl Journal {
         Self { shared: Arc::new(Mutex::new(Shared { log: Some(log), ..Shared::default() })), parent: None }
     }
 
+    pub fn of_notes_only() -> Self {
+        Self { shared: Arc::new(Mutex::new(Shared { notes_only: true, ..Shared::default() })), parent: None }
+    }
+
     /// The same journal, for the sub-agent that this call starts.
     pub fn under(&self, call_id: &str) -> Self {
         Self { shared: self.shared.clone(), parent: Some(call_id.to_owned()) }
@@ -99,7 +105,7 @@ impl Journal {
 
     /// After one failure nothing more is written, so the file has no gap.
     pub(super) fn write_line(&self, line: Line) -> Record {
-        let Shared { log, unsaved, failure, secrets, .. } = &mut *self.shared.locked();
+        let Shared { log, unsaved, notes_only, failure, secrets, .. } = &mut *self.shared.locked();
         if let Some(log) = log.as_mut().filter(|_| unsaved.is_empty()) {
             match log.append(&line, secrets) {
                 Ok(()) => return line.record,
@@ -108,7 +114,7 @@ impl Journal {
                 }
             }
         }
-        unsaved.push(line.clone());
+        unsaved.extend((!*notes_only).then(|| line.clone()));
         line.record
     }
 

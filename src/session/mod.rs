@@ -5,14 +5,17 @@ mod journal;
 pub mod record;
 pub mod store;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result};
 pub use journal::{FOUND_TOOLS, Journal, PLAN, SAW_REDACTION};
 use record::{Line, Record};
 
 use crate::message::{CallStatus, Message, Timing, ToolCall, ToolResult, User};
 use crate::model::{Preamble, Request, tokens_of, turn_start};
+use crate::outcome::Status;
 use crate::text;
-use crate::workspace::undo;
+use crate::workspace::undo::{self, Snapshot};
+
+const CANCELLED: &str = "[The user cancelled this request. Do not go on with it unless asked to.]";
 
 /// A conversation. The default one lives in memory only.
 #[derive(Default)]
@@ -22,6 +25,13 @@ pub struct Session {
     pub(crate) journal: Journal,
     /// The provider's own count of the first so many messages with the preamble.
     counted: Option<(usize, usize)>,
+}
+
+#[derive(serde::Serialize)]
+pub(crate) struct Undone {
+    /// The start of the question whose changes these were.
+    pub question: String,
+    pub files: Vec<std::path::PathBuf>,
 }
 
 impl Session {
@@ -89,6 +99,12 @@ impl Session {
                 }
             }
             Record::Rewind { to } => self.messages.truncate(to),
+            // Unmarked, it would be carried out along with the next question.
+            Record::Done { status: Status::Interrupted, .. } => {
+                if let Some(Message::User(question)) = turn_start(&self.messages).map(|at| &mut self.messages[at]) {
+                    question.background.get_or_insert_default().push_str(CANCELLED);
+                }
+            }
             _ => {}
         }
     }
@@ -121,29 +137,35 @@ impl Session {
         Some(question)
     }
 
-    /// Puts back the files of the last turn that was not undone yet.
-    pub(crate) fn undo(&mut self) -> Result<Vec<std::path::PathBuf>> {
-        let mut turns = vec![Vec::new()];
+    /// Puts back the files of the last turn that changed any and was not undone yet.
+    pub(crate) fn undo(&mut self) -> Result<Undone> {
+        let mut turns = vec![(String::new(), Vec::new())];
         for line in self.journal.lines()? {
             match line.record {
-                Record::User(user) if !user.from_agent && line.parent.is_none() => turns.push(Vec::new()),
-                Record::Snapshot(snapshot) => turns.last_mut().into_iter().for_each(|turn| turn.push(snapshot.clone())),
-                Record::Undone => drop(turns.pop()),
+                Record::User(user) if !user.from_agent && line.parent.is_none() => {
+                    turns.push((text::one_line(&user.text, 60), Vec::new()))
+                }
+                Record::Snapshot(snapshot) => {
+                    turns.last_mut().into_iter().for_each(|(_, changes)| changes.push(snapshot.clone()))
+                }
+                Record::Undone => drop(last_with_changes(&mut turns)),
                 _ => {}
             }
         }
-        let last = turns.pop().unwrap_or_default();
-        ensure!(
-            !last.is_empty(),
-            "nothing to undo: no file tool changed a file in this session's last turn, and commands are not undone. `agent undo ID` takes another session"
-        );
-        let files = undo::restore(&last)?;
+        let (question, changes) = last_with_changes(&mut turns).context(
+            "nothing to undo: no file tool has a change left in this session, and commands are not undone. `agent undo ID` takes another session",
+        )?;
+        let files = undo::restore(&changes)?;
         self.close_open_calls();
         self.record(Record::Undone);
         let names: Vec<_> = files.iter().map(|file| file.display().to_string()).collect();
         self.record(Record::User(User::agent_note(format!("[The user undid your changes to {}.]", names.join(", ")))));
-        Ok(files)
+        Ok(Undone { question, files })
     }
+}
+
+fn last_with_changes(turns: &mut [(String, Vec<Snapshot>)]) -> Option<(String, Vec<Snapshot>)> {
+    turns.iter_mut().rfind(|(_, changes)| !changes.is_empty()).map(std::mem::take)
 }
 
 fn shrink(message: &mut Message, keep: usize) {

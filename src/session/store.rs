@@ -3,12 +3,14 @@
 use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::{BufRead, BufReader, Read};
 use std::os::unix::fs::{FileExt, MetadataExt};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
+use regex::bytes::{Regex, RegexBuilder};
 use serde::Serialize;
+use serde_json::Value;
 
 use super::Session;
 use super::journal::{Journal, Log};
@@ -170,20 +172,31 @@ impl Store {
         Some(Listing { id, updated: changed.try_into().ok()?, folder, title, terminal })
     }
 
-    /// Whether any message of a session holds `wanted`, which is in lower case.
-    pub fn mentions(&self, id: &str, wanted: &str) -> bool {
-        let Some(text) = self.path(id).ok().and_then(|path| read_lowercase(&path)) else { return false };
-        let as_json = serde_json::Value::from(wanted).to_string();
-        let in_message = |line: &str| {
-            let record = serde_json::from_str::<serde_json::Value>(line).unwrap_or_default();
-            let calls = record["calls"].as_array().into_iter().flatten().map(|call| call["arguments"].to_string());
-            record["text"].as_str().is_some_and(|text| text.contains(wanted))
-                || calls.into_iter().any(|a| a.contains(wanted))
+    /// Whether any message of a session holds the phrase.
+    pub fn mentions(&self, id: &str, phrase: &Phrase) -> bool {
+        let Some(bytes) = self.path(id).ok().and_then(|path| fs::read(path).ok()) else { return false };
+        let in_message = |line: &[u8]| {
+            let record = serde_json::from_slice::<Value>(line).unwrap_or_default();
+            let mut calls = record["calls"].as_array().into_iter().flatten();
+            let holds = |field: &Value| phrase.plain.is_match(crate::json::plain(field).as_bytes());
+            holds(&record["text"]) || calls.any(|call| holds(&call["arguments"]))
         };
-        text.lines().filter(|line| line.contains(&as_json[1..as_json.len() - 1])).any(in_message)
+        phrase.as_json.is_match(&bytes)
+            && bytes.split(|byte| *byte == b'\n').any(|line| phrase.as_json.is_match(line) && in_message(line))
     }
 }
 
-fn read_lowercase(path: &Path) -> Option<String> {
-    Some(String::from_utf8_lossy(&fs::read(path).ok()?).to_lowercase())
+/// Words to search for, in any letter case.
+pub struct Phrase {
+    plain: Regex,
+    /// Rules out most files and lines without parsing them.
+    as_json: Regex,
+}
+
+impl Phrase {
+    pub fn new(words: &str) -> Result<Self> {
+        let literal = |text: &str| RegexBuilder::new(&regex::escape(text)).case_insensitive(true).build();
+        let quoted = Value::from(words).to_string();
+        Ok(Self { plain: literal(words)?, as_json: literal(&quoted[1..quoted.len() - 1])? })
+    }
 }

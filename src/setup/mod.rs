@@ -9,6 +9,7 @@ use std::sync::Arc;
 use anyhow::{Context as _, Result, bail, ensure};
 
 use crate::agent::Agent;
+use crate::agent::check::Check;
 use crate::agent::turn::Input;
 use crate::checks;
 use crate::config::{Options, Settings};
@@ -63,7 +64,7 @@ impl App {
     pub async fn new(mut settings: Settings, purpose: Purpose, frontend: &dyn Frontend) -> Result<Self> {
         let notice = |text: &str| frontend.event(&Event::Notice { text });
         settings.notices.drain(..).for_each(|text| notice(&text));
-        let role_instructions = take_role(&mut settings)?;
+        take_role(&mut settings)?;
         let http = Http::default();
         let model = match models::main(&settings, &http, &notice) {
             Err(error) if purpose == Purpose::Tools => Arc::new(models::Missing(format!("{error:#}"))),
@@ -74,19 +75,10 @@ impl App {
         agent.small_model =
             settings.file.small_model.as_ref().and_then(|name| models::spare(name, &settings, &http, &notice));
 
-        let workspace = &agent.policy.workspace;
-        let skills = instructions::skills(workspace);
-        let mut texts = instructions::from_files(&settings.paths.config, workspace)?;
-        texts.extend(instructions::skill_list(&skills, workspace));
-        texts.extend(settings.options.system.clone());
-        agent.instructions = texts.join("\n\n");
-
+        let skills = instructions::skills(&agent.policy.workspace);
+        agent.instructions = instructions_in(&agent.policy.workspace, &skills, &settings)?;
         tools::register_built_in(&agent.tools, &http, settings.environment.get("AGENT_WEATHER_URL"));
-        agent.checks = vec![
-            Arc::new(checks::arithmetic::Arithmetic),
-            Arc::new(checks::invented::Invented),
-            Arc::new(checks::dropped::Dropped),
-        ];
+        agent.checks = built_in_checks();
         agent.register(delegate(&agent, &settings, &http, &notice));
         let memory =
             (purpose != Purpose::Strangers).then(|| open_memory(&settings, &http).map(Arc::new)).transpose()?;
@@ -110,7 +102,7 @@ impl App {
         }
         select_tools(&mut agent, &settings)?;
 
-        agent.instructions = [agent.instructions.as_str(), &role_instructions].join("\n\n").trim().to_owned();
+        agent.instructions = with_role(&agent.instructions, &settings);
         add_checks(&mut agent, &settings.options)?;
         let exporter = Exporter::from_environment(&settings.environment, &http, &notice);
         Ok(Self { settings, agent, http, skills, memory, servers, exporter })
@@ -123,6 +115,18 @@ impl App {
             exporter.export(session, &agent.policy.secrets);
         }
         outcome
+    }
+
+    /// Has `agent` work in another folder, under that folder's instructions.
+    pub fn move_to(&self, agent: &mut Agent, folder: &Path) -> Result<()> {
+        agent.policy = Arc::new(policy(&self.settings, folder)?);
+        let workspace = &agent.policy.workspace;
+        agent.instructions = instructions_in(workspace, &instructions::skills(workspace), &self.settings)?;
+        if agent.tools.get(tools::delegate::NAME).is_some() {
+            agent.register(delegate(agent, &self.settings, &self.http, &|_| ()));
+        }
+        agent.instructions = with_role(&agent.instructions, &self.settings);
+        Ok(())
     }
 
     /// Lets servers and exports end in good order, briefly.
@@ -162,6 +166,10 @@ pub fn mcp_servers(settings: &Settings, http: &Http, policy: &Policy) -> Vec<Arc
 pub fn policy(settings: &Settings, folder: &Path) -> Result<Policy> {
     let mut workspace = Workspace::new(folder)?;
     workspace.own_data = vec![real_path(&settings.paths.config), real_path(&settings.paths.data)];
+    // Dotfile managers link the settings to a file elsewhere, perhaps in the workspace.
+    workspace
+        .own_data
+        .extend(Some(settings.paths.config_file()).filter(|file| file.is_symlink()).as_deref().map(real_path));
     let commands = settings
         .file
         .tools
@@ -222,15 +230,27 @@ fn locate_program(command: &mut [String], settings: &Settings) {
     }
 }
 
-/// Applies `--agent NAME` to the options, and returns the role's instructions.
-fn take_role(settings: &mut Settings) -> Result<String> {
+fn instructions_in(workspace: &Workspace, skills: &[Skill], settings: &Settings) -> Result<String> {
+    let mut texts = instructions::from_files(&settings.paths.config, workspace)?;
+    texts.extend(instructions::skill_list(skills, workspace));
+    texts.extend(settings.options.system.clone());
+    Ok(texts.join("\n\n"))
+}
+
+fn with_role(instructions: &str, settings: &Settings) -> String {
+    let role = settings.options.role.as_ref().and_then(|name| settings.file.agents.get(name));
+    [instructions, role.map_or("", |role| &role.instructions)].join("\n\n").trim().to_owned()
+}
+
+/// Applies `--agent NAME` to the options.
+fn take_role(settings: &mut Settings) -> Result<()> {
     let Settings { options, file, .. } = settings;
-    let Some(name) = &options.role else { return Ok(String::new()) };
+    let Some(name) = &options.role else { return Ok(()) };
     let nearest = || text::did_you_mean(name, file.agents.keys().map(String::as_str));
     let role = file.agents.get(name).with_context(|| format!("the settings have no [agents.{name}].{}", nearest()))?;
     options.model = options.model.take().or(role.model.clone());
     options.tools = options.tools.take().or(role.tools.clone());
-    Ok(role.instructions.clone())
+    Ok(())
 }
 
 fn delegate(agent: &Agent, settings: &Settings, http: &Http, notice: &dyn Fn(&str)) -> Delegate {
@@ -241,7 +261,7 @@ fn delegate(agent: &Agent, settings: &Settings, http: &Http, notice: &dyn Fn(&st
         tools: entry.tools.clone(),
     };
     // With the parent's own registry it would hold itself, and never be dropped.
-    let helper = Agent { tools: Default::default(), ..agent.clone() };
+    let helper = Agent { tools: Default::default(), checks: built_in_checks(), briefing: None, ..agent.clone() };
     Delegate { helper, roles: settings.file.agents.iter().map(|(name, entry)| (name.clone(), role(entry))).collect() }
 }
 
@@ -291,6 +311,14 @@ fn select_tools(agent: &mut Agent, settings: &Settings) -> Result<()> {
         names().filter(|name| is_among(name, wanted) || is_finder(name)).map(str::to_owned).collect();
     agent.tools = agent.tools.subset(|name| kept.iter().any(|kept| kept == name));
     Ok(())
+}
+
+fn built_in_checks() -> Vec<Arc<dyn Check>> {
+    vec![
+        Arc::new(checks::arithmetic::Arithmetic),
+        Arc::new(checks::invented::Invented),
+        Arc::new(checks::dropped::Dropped),
+    ]
 }
 
 fn add_checks(agent: &mut Agent, options: &Options) -> Result<()> {

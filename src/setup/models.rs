@@ -1,6 +1,7 @@
 //! From a model's name to a `Model`, with its wrappers.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
@@ -57,6 +58,13 @@ fn build(choice: Choice, settings: &Settings, http: &Http) -> Result<Arc<dyn Mod
             Ok(Arc::new(Retrying::new(OpenAi::new(*endpoint, http.clone()))))
         }
     }
+}
+
+/// The models that an endpoint lists, each with its window if that is stated.
+pub async fn listed(choice: Choice, settings: &Settings) -> Result<Vec<(String, Option<usize>)>, ModelError> {
+    let Choice::Remote(endpoint) = choice else { return Ok(Vec::new()) };
+    let listed = OpenAi::new(*endpoint, Http::default()).list_models(Duration::from_secs(15)).await;
+    listed.map_err(|error| error.kind.because(settings.secrets.redact(&error.message)))
 }
 
 /// `None` for a remote one under `--local`.

@@ -52,6 +52,9 @@ fn calculate(written: &str) -> Result<String> {
     let spoken = written.split(['万', '亿']).skip(1).any(|after| after.starts_with(|c: char| c.is_ascii_digit()));
     ensure!(!spoken, "write a number such as 1万5 in figures, or as 1.5万");
     let plain = respell(written);
+    if let Some(value) = super::dates::calculate(&plain) {
+        return Ok(format!("{written} = {}", value?));
+    }
     let depths = plain.chars().scan(0isize, |depth, c| {
         *depth += isize::from(c == '(') - isize::from(c == ')');
         Some(*depth)

@@ -16,7 +16,7 @@ use crate::policy::Effect;
 use crate::session::Session;
 use crate::tool::{CallContext, Exposure, Output, Tool};
 
-const NAME: &str = "delegate";
+pub const NAME: &str = "delegate";
 
 pub struct Role {
     pub description: String,

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use async_trait::async_trait;
 use htmd::options::{NestingDepthLimit, Options};
-use reqwest::header::{ACCEPT, CONTENT_TYPE, LOCATION};
+use reqwest::header::{ACCEPT, LOCATION};
 use reqwest::{Response, Url, redirect};
 use serde_json::{Value, json};
 
@@ -63,12 +63,7 @@ impl Tool for FetchUrl {
     async fn call(&self, arguments: &Value, cx: &CallContext) -> Result<Output> {
         let response = self.follow(web_url(arguments)?, arguments, cx).await?;
         let status = response.status();
-        let content_type = response
-            .headers()
-            .get(CONTENT_TYPE)
-            .and_then(|value| value.to_str().ok())
-            .unwrap_or_default()
-            .to_lowercase();
+        let content_type = net::content_type(&response);
         let body = net::read_body(response, LARGEST_MB).await?;
         if let Some(image) = Image::from_bytes(&body) {
             return Ok(Output { text: format!("An image of {} bytes.", body.len()), images: vec![image] });
@@ -124,17 +119,7 @@ async fn resolve(url: &Url) -> Vec<SocketAddr> {
 }
 
 fn as_text(body: &[u8], content_type: &str) -> Result<String> {
-    let start = String::from_utf8_lossy(&body[..body.len().min(1_024)]).to_lowercase();
-    let declared = [content_type, &start].into_iter().find_map(|place| {
-        let label = place
-            .split_once("charset=")?
-            .1
-            .trim_start_matches(['"', '\''])
-            .split(['"', '\'', ';', '>', ' ', '/'])
-            .next()?;
-        encoding_rs::Encoding::for_label(label.as_bytes())
-    });
-    let text = declared.unwrap_or(encoding_rs::UTF_8).decode(body).0;
+    let text = net::decode(body, content_type);
     ensure!(
         !text.contains('\0') && !text.starts_with("%PDF"),
         "this is not text but {content_type} ({} bytes)",

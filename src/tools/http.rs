@@ -62,8 +62,8 @@ impl Configured {
             .send()
             .await
             .map_err(|error| Outage { may_have_run: !error.is_connect(), message: net::explain(error).to_string() })?;
-        let status = response.status();
-        let body = String::from_utf8_lossy(&net::read_body(response, LARGEST_MB).await?).into_owned();
+        let (status, content_type) = (response.status(), net::content_type(&response));
+        let body = net::decode(&net::read_body(response, LARGEST_MB).await?, &content_type).into_owned();
         let failure = format!("the service answered {status}: {}", text::head(&body, 2_000));
         match status.as_u16() {
             200..=299 => Ok(if body.is_empty() { status.to_string() } else { body }),

@@ -2,13 +2,14 @@
 
 pub mod calculator;
 pub mod configured;
+mod dates;
 pub mod delegate;
 mod fetch;
 mod files;
 mod finder;
 mod http;
 mod plan;
-mod script;
+pub mod script;
 mod shell;
 mod time;
 pub mod weather;

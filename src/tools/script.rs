@@ -14,6 +14,32 @@ const KEPT_OUTPUT: usize = 4 << 20;
 /// EX_UNAVAILABLE and EX_TEMPFAIL, by which a script says that its service is down.
 const OUTAGE_STATUSES: [i32; 2] = [69, 75];
 
+/// Programs that run the word after an option with one of these letters.
+const INTERPRETERS: &[(&str, &[char])] =
+    &[("sh bash dash zsh ksh fish python", &['c']), ("node", &['e', 'p']), ("perl ruby", &['e', 'E']), ("php", &['r'])];
+
+/// Refuses a command such as `sh -c 'echo {name}'`, whose argument would be run. A word that is nothing but a
+/// placeholder is meant to be.
+pub fn check_code_is_fixed(command: &[String], is_parameter: impl Fn(&str) -> bool) -> Result<()> {
+    let letters_of = |word: &String| {
+        let program = word.rsplit('/').next()?.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+        INTERPRETERS.iter().find(|(names, _)| names.split(' ').any(|name| name == program)).map(|(_, letters)| *letters)
+    };
+    let Some((at, letters)) = command.iter().enumerate().find_map(|(at, word)| Some((at, letters_of(word)?))) else {
+        return Ok(());
+    };
+    let mut options = command[at + 1..].windows(2).take_while(|pair| pair[0].starts_with('-'));
+    let Some([_, code]) = options.find(|pair| !pair[0].starts_with("--") && pair[0].ends_with(letters)) else {
+        return Ok(());
+    };
+    match template::names(code).into_iter().find(|name| is_parameter(name) && *code != format!("{{{name}}}")) {
+        Some(name) => bail!(
+            "{{{name}}} is inside code, so its value could run as code. Give it as a word of its own: sh -c 'echo \"$1\"' _ '{{{name}}}'"
+        ),
+        None => Ok(()),
+    }
+}
+
 impl Configured {
     /// What the command may do inside the sandbox. One that is called read-only is held to that.
     pub(super) fn access(&self, cx: &CallContext) -> Access {
@@ -25,7 +51,12 @@ impl Configured {
         let sandbox = &cx.policy.sandbox;
         let mut command = sandbox.command(&self.argv(arguments)?, !self.entry.sandbox);
         for name in &self.entry.env {
-            command.env(name, self.environment.get(name).with_context(|| format!("the variable {name} is not set"))?);
+            command.env(
+                name,
+                self.environment
+                    .get(name)
+                    .with_context(|| format!("the variable {name} is not set in the environment"))?,
+            );
         }
         command.stdin(Stdio::piped());
         let started = if self.entry.sandbox {
@@ -43,15 +74,17 @@ impl Configured {
     }
 
     fn argv(&self, arguments: &Value) -> Result<Vec<String>> {
+        check_code_is_fixed(&self.entry.command, |name| self.argument(name, arguments).is_some())?;
         let mut argv: Vec<String> = Vec::new();
         for word in &self.entry.command {
-            let mut left_out = false;
+            let (mut left_out, mut all_numbers) = (false, true);
             let filled = template::fill(word, |name| {
                 let value = self.argument(name, arguments);
                 left_out |= value.is_some_and(Value::is_null);
+                all_numbers &= value.is_none_or(Value::is_number);
                 Ok(value.map(json::plain))
             })?;
-            let became_option = filled.starts_with('-') && !word.starts_with('-') && filled.parse::<f64>().is_err();
+            let became_option = filled.starts_with('-') && !word.starts_with('-') && !all_numbers;
             ensure!(
                 !became_option || argv.iter().any(|word| word == "--"),
                 "the value for {word} may not begin with `-`"

@@ -22,6 +22,12 @@ const REFUSALS: &[&str] = &[
     "resolve",
     "name resolution",
     "connect",
+    // Its root may be above the workspace.
+    "not a git repository",
+    // How git takes a tracked file that is hidden as a secret.
+    "cannot hash",
+    "unsupported file type",
+    "can only add regular files",
 ];
 
 pub struct Shell;
@@ -80,7 +86,7 @@ fn sandbox_hint(access: Access) -> String {
     ];
     let missing: Vec<_> = rights.iter().filter(|(granted, _)| !granted).map(|(_, right)| *right).collect();
     format!(
-        "\n[Secret files and git's settings are closed on purpose; any other output stands. If the sandbox stopped something that you need, call again with `needs` set to: {}. The user grants these with --allow]",
+        "\n[Secret files and git's settings are closed on purpose, so give git the paths that you mean; any other output stands. If the sandbox stopped something that you need, call again with `needs` set to: {}. The user grants these with --allow]",
         missing.join(", ")
     )
 }

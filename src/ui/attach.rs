@@ -46,13 +46,11 @@ pub fn add_bytes(input: &mut Input, bytes: &[u8], label: Option<&str>, notice: &
         return Ok(());
     }
     let text = decode(bytes, name, notice)?;
-    if !input.material.is_empty() {
-        input.material.push_str("\n\n");
-    }
-    match label {
-        Some(label) => input.material += &format!("<file path={label:?}>\n{}\n</file>", text.trim_end()),
-        None => input.material += text.trim_end(),
-    }
+    let material = match label {
+        Some(label) => format!("<file path={label:?}>\n{}\n</file>", text.trim_end()),
+        None => text.trim_end().to_owned(),
+    };
+    input.append(Input { material, ..Input::default() });
     Ok(())
 }
 

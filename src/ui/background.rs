@@ -22,9 +22,7 @@ impl Frontend for Background {
             Event::Warning { text } => self.say(text),
             Event::Remembered { id, text } => self.say(&format!("remembered as {id}: {text}")),
             Event::Notice { text } if !self.quiet => self.say(text),
-            Event::Retry { reason, wait_s } if !self.quiet => {
-                self.say(&format!("{reason}; trying again in {wait_s:.1} s"))
-            }
+            Event::Retry { reason, wait_s } if !self.quiet => self.say(&super::retry(reason, wait_s)),
             _ => {}
         }
     }

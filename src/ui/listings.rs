@@ -6,15 +6,12 @@ use anyhow::Result;
 
 use crate::agent::Agent;
 use crate::memory::Entry;
+use crate::session::Undone;
 use crate::session::store::Listing;
 use crate::text::one_line;
 
 fn room(taken: usize) -> usize {
-    if std::io::IsTerminal::is_terminal(&std::io::stdout()) {
-        super::width().saturating_sub(taken).max(30)
-    } else {
-        4_000
-    }
+    if *super::stdout::IS_TERMINAL { super::width().saturating_sub(taken).max(30) } else { 4_000 }
 }
 
 pub fn tools(agent: &Agent, json: bool) -> Result<()> {
@@ -47,7 +44,7 @@ pub fn sessions(listings: &[Listing], here: &Path, json: bool) -> Result<()> {
         };
         vec![listing.id.clone(), updated, one_line(&folder, 16), one_line(&listing.title, room(56))]
     };
-    super::print_rows(listings.iter().map(row).collect(), "no sessions")
+    super::print_rows(listings.iter().map(row).collect(), "no sessions found")
 }
 
 pub fn memories(entries: &[Entry], json: bool) -> Result<()> {
@@ -59,10 +56,20 @@ pub fn memories(entries: &[Entry], json: bool) -> Result<()> {
         let source = source.rsplit('/').next().unwrap_or_default();
         vec![entry.id.to_string(), entry.date.clone(), one_line(source, 32), one_line(&entry.text, room(54))]
     };
-    super::print_rows(entries.iter().map(row).collect(), "no memories")
+    super::print_rows(entries.iter().map(row).collect(), "no memories found")
 }
 
-pub fn undone(files: &[PathBuf], here: &Path) -> Result<()> {
-    let lines = files.iter().map(|file| format!("put back {}\n", file.strip_prefix(here).unwrap_or(file).display()));
-    super::print(&(lines.collect::<String>() + "What commands did is not undone."))
+pub fn undone(undone: &Undone, here: &Path, json: bool) -> Result<()> {
+    if json {
+        return super::print_json(undone);
+    }
+    let line = |file: &PathBuf| {
+        format!(
+            "{} {}\n",
+            if file.exists() { "put back" } else { "removed" },
+            file.strip_prefix(here).unwrap_or(file).display()
+        )
+    };
+    let lines: String = undone.files.iter().map(line).collect();
+    super::print(&format!("{lines}These were the changes for: {}\nWhat commands did is not undone.", undone.question))
 }

@@ -13,9 +13,12 @@ const LOOK_AHEAD: usize = 600;
 
 pub struct Renderer {
     paint: Paint,
-    width: usize,
+    /// A change counts from the next line on.
+    pub width: usize,
     /// The part of the current line that has not been shown.
     pending: String,
+    /// The last character of the line that has been shown.
+    previous: char,
     /// Once the line's kind is known, its style and its wrapping.
     prose: Option<(Style, Wrapper)>,
     /// The marker and language of an open code fence.
@@ -25,7 +28,7 @@ pub struct Renderer {
 
 impl Renderer {
     pub fn new(paint: Paint, width: usize) -> Self {
-        Self { paint, width, pending: String::new(), prose: None, fence: None, table: Vec::new() }
+        Self { paint, width, pending: String::new(), previous: ' ', prose: None, fence: None, table: Vec::new() }
     }
 
     pub fn push(&mut self, piece: &str) -> String {
@@ -60,13 +63,13 @@ impl Renderer {
             self.begin_prose(out);
         }
         let Some((style, wrapper)) = &mut self.prose else { return };
-        let (spans, used) = inline(&self.pending, *style, line_ended, self.paint);
+        let (spans, used) = inline(self.previous, &self.pending, *style, line_ended, self.paint);
         spans.iter().for_each(|(style, text)| wrapper.push(*style, text, out));
-        self.pending.drain(..used);
+        self.previous = self.pending.drain(..used).next_back().unwrap_or(self.previous);
         if line_ended {
             wrapper.flush(out);
             out.push('\n');
-            self.prose = None;
+            (self.prose, self.previous) = (None, ' ');
         }
     }
 
@@ -144,7 +147,7 @@ impl Renderer {
         let row = |(index, line)| {
             cells(line)
                 .iter()
-                .map(|cell| inline(cell, if index == 0 { style::BOLD } else { style::PLAIN }, true, self.paint).0)
+                .map(|cell| inline(' ', cell, if index == 0 { style::BOLD } else { style::PLAIN }, true, self.paint).0)
                 .collect()
         };
         let rows: Vec<Vec<_>> = lines.iter().enumerate().filter(|(index, _)| *index != 1).map(row).collect();
@@ -158,28 +161,27 @@ fn fence_marker(line: &str) -> Option<&str> {
 }
 
 /// The styled spans of `text`, and how much of it they cover. Unless `complete`, it stops where more text is needed.
-fn inline(text: &str, base: Style, complete: bool, paint: Paint) -> (Vec<Span>, usize) {
+fn inline(previous: char, text: &str, base: Style, complete: bool, paint: Paint) -> (Vec<Span>, usize) {
     let (mut spans, mut at) = (Vec::<Span>::new(), 0);
     while let Some(found) = text[at..].find(['*', '`', '[', '~', '\\']).filter(|_| paint.0) {
         let (start, rest) = (at + found, text::head(&text[at + found..], LOOK_AHEAD));
         let run =
             if rest.starts_with(['[', '\\']) { 1 } else { rest.len() - rest.trim_start_matches(&rest[..1]).len() };
         let (marker, after) = rest.split_at(run);
+        let follows_operand = matches!(text[..start].chars().next_back().unwrap_or(previous), 'a'..='z' | 'A'..='Z' | '0'..='9' | ')' | ']' | '/');
         let closed = match marker {
+            "[" if follows_operand => Some(None),
             "[" => after.find(']').and_then(|label| match after[label..].strip_prefix("](") {
                 Some(target) => target.find(')').map(|end| Some(label + 2 + end)),
                 None => (after.len() > label + 1).then_some(None),
             }),
-            // Between figures, a star is a product.
-            _ if marker.starts_with('*') && after.starts_with(' ') => Some(None),
+            // In `w*h`, `x**2` and `src/**`, stars are part of the text.
+            _ if marker.starts_with('*') && (follows_operand && !after.is_empty() || after.starts_with(' ')) => {
+                Some(None)
+            }
             "*" if after.starts_with(|c: char| c.is_ascii_digit() || c == '(' || c == '.') => Some(None),
             "~" | "\\" => (!after.is_empty()).then_some(None),
-            // After a space or a backslash, a star closes nothing.
-            _ if marker.starts_with('*') => after
-                .match_indices(marker)
-                .map(|(end, _)| end)
-                .find(|end| !after[..*end].ends_with([' ', '\\']))
-                .map(Some),
+            _ if marker.starts_with('*') => closing_stars(after, marker, complete).map(Some),
             _ => after.find(marker).map(Some),
         };
         spans.push((base, text[at..start].into()));
@@ -187,7 +189,7 @@ fn inline(text: &str, base: Style, complete: bool, paint: Paint) -> (Vec<Span>, 
             return (spans, start);
         }
         let Some(end) = closed.flatten() else {
-            let escapes = marker == "\\" && after.starts_with(['*', '`', '[', ']', '~', '_', '#']);
+            let escapes = marker == "\\" && after.starts_with(['*', '`', '~', '_', '#']);
             spans.push((base, if escapes { &after[..1] } else { marker }.into()));
             at = start + run + usize::from(escapes);
             continue;
@@ -199,14 +201,22 @@ fn inline(text: &str, base: Style, complete: bool, paint: Paint) -> (Vec<Span>, 
                 spans.extend([(base.underline(), label.into()), (style::DIM, format!(" ({target})"))])
             }
             _ if marker.starts_with('`') => spans.push((style::CODE, inner.into())),
-            ("*", _) => spans.extend(inline(inner, base.italic(), true, paint).0),
-            ("~~", _) => spans.extend(inline(inner, base.strikethrough(), true, paint).0),
-            _ => spans.extend(inline(inner, base.bold(), true, paint).0),
+            ("*", _) => spans.extend(inline(' ', inner, base.italic(), true, paint).0),
+            ("~~", _) => spans.extend(inline(' ', inner, base.strikethrough(), true, paint).0),
+            _ => spans.extend(inline(' ', inner, base.bold(), true, paint).0),
         }
         at = start + run + end + run;
     }
     spans.push((base, text[at..].into()));
     (spans, text.len())
+}
+
+/// Stars close nothing after a space or a backslash, and a single one closes nothing beside another.
+fn closing_stars(text: &str, stars: &str, complete: bool) -> Option<usize> {
+    let stands_alone = |after: &str| !after.starts_with('*') && (complete || !after.is_empty());
+    let closes =
+        |end: &usize| !text[..*end].ends_with([' ', '\\', '*']) && (stars != "*" || stands_alone(&text[end + 1..]));
+    text.match_indices(stars).map(|(end, _)| end).find(closes)
 }
 
 #[cfg(test)]

@@ -5,6 +5,7 @@ pub mod background;
 mod highlight;
 pub mod listings;
 mod markdown;
+pub mod stdout;
 pub mod style;
 mod table;
 pub mod terminal;
@@ -22,19 +23,22 @@ use style::Paint;
 use crate::message::Usage;
 use crate::text;
 
-/// Writes to standard output. A reader that has gone away, as `head` does, is no error.
+/// Writes text that is safe already. A reader that has gone away, as `head` does, is no error.
 pub fn write_out(text: &str) -> Result<()> {
-    let mut out = io::stdout().lock();
-    match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        other => other.context("cannot write to standard output"),
+    still_read(stdout::write_styled(text)).map(drop)
+}
+
+/// False if the reader of standard output has gone away.
+pub fn still_read(written: io::Result<()>) -> Result<bool> {
+    match written {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
+        other => other.map(|()| true).context("cannot write to standard output"),
     }
 }
 
-/// Prints a result and one closing newline. On a terminal, control characters in it are made harmless.
+/// Prints a result and one closing newline.
 pub fn print(result: &str) -> Result<()> {
-    let result = if io::stdout().is_terminal() { text::printable(result) } else { result.into() };
-    write_out(&format!("{}\n", result.trim_end_matches(['\n', '\r'])))
+    still_read(stdout::write_text(&format!("{}\n", result.trim_end_matches(['\n', '\r'])))).map(drop)
 }
 
 pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
@@ -47,12 +51,16 @@ pub fn print_rows(rows: Vec<Vec<String>>, if_none: &str) -> Result<()> {
         tell(if_none);
         return Ok(());
     }
-    print(&table::columns(&rows))
+    print(&table::columns(&rows, stdout::IS_TERMINAL.then(width)))
+}
+
+pub fn tell_rows(rows: &[Vec<String>]) {
+    write_err(&text::printable(&table::columns(rows, io::stderr().is_terminal().then(width))));
 }
 
 /// Markdown, rendered for a terminal and as it is for anything else.
 pub fn print_markdown(markdown: &str) -> Result<()> {
-    if !io::stdout().is_terminal() {
+    if !*stdout::IS_TERMINAL {
         return print(markdown);
     }
     let mut renderer = markdown::Renderer::new(Paint::for_stdout(), width());
@@ -61,7 +69,13 @@ pub fn print_markdown(markdown: &str) -> Result<()> {
 
 /// Says something on standard error.
 pub fn tell(message: &str) {
-    write_err(&format!("{}\n", text::printable(message)));
+    write_err(&(fitted(message) + "\n"));
+}
+
+/// A message made safe for standard error, and wrapped if that is a terminal.
+pub fn fitted(message: &str) -> String {
+    let message = text::printable(message);
+    if io::stderr().is_terminal() { wrap::plain(&message, 0, width()) } else { message.into_owned() }
 }
 
 /// For text that is safe already.
@@ -70,7 +84,13 @@ pub fn write_err(text: &str) {
 }
 
 pub fn error(message: &str) {
-    write_err(&format!("{} {}\n", Paint::for_stderr().apply(style::BAD, "error:"), text::printable(message)));
+    const LABEL: &str = "error:";
+    let whole = fitted(&format!("{LABEL} {message}"));
+    write_err(&format!("{}{}\n", Paint::for_stderr().apply(style::BAD, LABEL), &whole[LABEL.len()..]));
+}
+
+pub fn retry(reason: &str, wait_s: f64) -> String {
+    if wait_s > 0.0 { format!("{reason}; trying again in {wait_s:.1} s") } else { reason.to_owned() }
 }
 
 pub fn width() -> usize {

@@ -18,7 +18,7 @@ pub struct Paint(pub bool);
 
 impl Paint {
     pub fn for_stdout() -> Self {
-        Self::for_terminal(io::stdout().is_terminal())
+        Self::for_terminal(*super::stdout::IS_TERMINAL)
     }
 
     pub fn for_stderr() -> Self {

@@ -1,7 +1,9 @@
 //! Aligned columns, with wide characters counted as two.
 
 use super::style::{self, Paint};
-use super::wrap::{Span, Wrapper, visible_width};
+use super::wrap::{self, Span, Wrapper, visible_width};
+
+const NARROWEST_COLUMN: usize = 24;
 
 fn widths(rows: impl Iterator<Item = Vec<usize>>) -> Vec<usize> {
     let mut widths: Vec<usize> = Vec::new();
@@ -16,12 +18,22 @@ fn padding(cell: &str, width: usize) -> String {
     " ".repeat(width.saturating_sub(visible_width(cell)))
 }
 
-/// A plain listing.
-pub fn columns(rows: &[Vec<String>]) -> String {
+/// A plain listing. On a terminal its last column wraps, or goes below the others if there is no room beside them.
+pub fn columns(rows: &[Vec<String>], terminal_width: Option<usize>) -> String {
     let widths = widths(rows.iter().map(|row| row.iter().map(|cell| visible_width(cell)).collect()));
     let line = |row: &Vec<String>| {
-        let cells = row.iter().zip(&widths).map(|(cell, width)| format!("{cell}{}  ", padding(cell, *width)));
-        cells.collect::<String>().trim_end().to_owned() + "\n"
+        let Some((last, others)) = row.split_last() else { return String::new() };
+        let cells = others.iter().zip(&widths).map(|(cell, width)| format!("{cell}{}  ", padding(cell, *width)));
+        let start: String = cells.collect();
+        let (used, needed) = (visible_width(&start), widths[others.len()].min(NARROWEST_COLUMN));
+        let line = match terminal_width {
+            Some(width) if used + needed > width => {
+                format!("{}\n    {}", start.trim_end(), wrap::plain(last, 4, width))
+            }
+            Some(width) => start + &wrap::plain(last, used, width),
+            None => start + last,
+        };
+        line.trim_end().to_owned() + "\n"
     };
     rows.iter().map(line).collect()
 }
@@ -37,7 +49,7 @@ pub fn ruled(rows: &[Vec<Vec<Span>>], right_aligned: &[bool], paint: Paint, term
     }
     widths.iter_mut().for_each(|width| *width = widest.min(*width));
     let wrapped = |(cell, width): (&Vec<Span>, &usize)| {
-        let (mut wrapper, mut text) = (Wrapper::new(paint, *width, Default::default()), String::new());
+        let (mut wrapper, mut text) = (Wrapper::for_cell(paint, *width), String::new());
         cell.iter().for_each(|(style, piece)| wrapper.push(*style, piece, &mut text));
         wrapper.flush(&mut text);
         text.lines().map(str::to_owned).collect::<Vec<_>>()

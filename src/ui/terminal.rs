@@ -1,6 +1,6 @@
 //! The front end of `ask` and the REPL: the result on standard output, everything else on standard error.
 
-use std::io::{self, IsTerminal, Write};
+use std::io;
 use std::sync::{Mutex, OnceLock};
 
 use async_trait::async_trait;
@@ -8,8 +8,9 @@ use indicatif::ProgressBar;
 use tokio_util::sync::CancellationToken;
 
 use super::markdown::Renderer;
+use super::stdout;
 use super::style::{self, Paint};
-use super::tty::{Answer, Tty};
+use super::tty::{self, Answer, Tty};
 use crate::config::Settings;
 use crate::event::{Approval, Decision, Event, Frontend};
 use crate::message::{CallStatus, ToolCall, ToolResult};
@@ -60,7 +61,7 @@ struct Screen {
 
 impl Terminal {
     pub fn new(live: Live, verbosity: Verbosity) -> Self {
-        let animated = verbosity != Verbosity::Quiet && io::stderr().is_terminal();
+        let animated = verbosity != Verbosity::Quiet && tty::is_ours(io::stderr());
         let (screen, settings, output_closed, output_error) = Default::default();
         Self { live, verbosity, paint: Paint::for_stderr(), animated, screen, settings, output_closed, output_error }
     }
@@ -78,9 +79,8 @@ impl Terminal {
         self.output_error.locked().take()
     }
 
-    fn out(&self, text: &str) {
-        let mut out = io::stdout().lock();
-        if let Err(error) = out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
+    fn note_failure(&self, written: io::Result<()>) {
+        if let Err(error) = written {
             *self.output_error.locked() = Some(error);
             self.output_closed.cancel();
         }
@@ -93,10 +93,10 @@ impl Terminal {
             super::write_err("\n");
         }
         if let Some(mut markdown) = screen.markdown.take() {
-            self.out(&markdown.finish());
+            self.note_failure(stdout::write_styled(&markdown.finish()));
         }
         if std::mem::take(&mut screen.open_text) {
-            self.out("\n");
+            self.note_failure(stdout::write_text("\n"));
         }
     }
 
@@ -112,7 +112,7 @@ impl Terminal {
     }
 
     fn remark(&self, screen: &mut Screen, style: anstyle::Style, remark: &str) {
-        self.line(screen, &self.paint.apply(style, &text::printable(remark)));
+        self.line(screen, &self.paint.apply(style, &super::fitted(remark)));
     }
 
     fn spin(&self, screen: &mut Screen, message: String) {
@@ -127,12 +127,14 @@ impl Terminal {
             self.settle(screen);
         }
         if self.live == Live::Markdown {
-            self.out(
-                &screen.markdown.get_or_insert_with(|| Renderer::new(Paint::for_stdout(), super::width())).push(piece),
-            );
+            let renderer = screen.markdown.get_or_insert_with(|| Renderer::new(Paint::for_stdout(), super::width()));
+            if piece.contains('\n') {
+                renderer.width = super::width();
+            }
+            self.note_failure(stdout::write_styled(&renderer.push(piece)));
         } else {
             screen.open_text = !piece.ends_with('\n');
-            self.out(&if io::stdout().is_terminal() { text::printable(piece) } else { piece.into() });
+            self.note_failure(stdout::write_text(piece));
         }
     }
 
@@ -191,7 +193,7 @@ pub fn describe(call: &ToolCall, columns: usize) -> String {
 impl Frontend for Terminal {
     fn event(&self, event: &Event) {
         if self.live == Live::Events {
-            self.out(&(serde_json::to_string(event).unwrap_or_default() + "\n"));
+            self.note_failure(stdout::write_text(&(serde_json::to_string(event).unwrap_or_default() + "\n")));
         }
         let screen = &mut *self.screen.locked();
         match *event {
@@ -220,8 +222,7 @@ impl Frontend for Terminal {
                 super::write_err(&self.paint.apply(style::DIM, &text::printable(text)));
             }
             Event::Retry { reason, wait_s } => {
-                let when = if wait_s > 0.0 { format!("; trying again in {wait_s:.1} s") } else { String::new() };
-                self.remark(screen, style::ACCENT, &format!("{reason}{when}"));
+                self.remark(screen, style::ACCENT, &super::retry(reason, wait_s));
                 self.spin(screen, "thinking".into());
             }
             Event::ToolCall { call, .. } => {

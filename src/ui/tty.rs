@@ -2,8 +2,10 @@
 
 use std::fs::{File, OpenOptions};
 use std::io::{self, Read, Write};
+use std::os::fd::AsFd;
 use std::time::Duration;
 
+use rustix::event::{PollFd, PollFlags, poll};
 use rustix::termios::{self, LocalModes, OptionalActions, QueueSelector, Termios};
 
 use super::highlight;
@@ -32,11 +34,20 @@ impl Tty {
     /// `None` with no terminal, or in a background job, which reading would stop.
     pub fn open() -> Option<Self> {
         let file = OpenOptions::new().read(true).write(true).open("/dev/tty").ok()?;
-        (termios::tcgetpgrp(&file).ok()? == rustix::process::getpgrp()).then_some(Self(file))
+        is_ours(&file).then_some(Self(file))
     }
 
     pub fn save_modes(&self) -> Option<SavedModes> {
         Some(SavedModes(self.0.try_clone().ok()?, termios::tcgetattr(&self.0).ok()?))
+    }
+
+    /// Until the result is dropped, what is typed shows only as far as `echo` says.
+    pub fn echoing(&self, echo: LocalModes) -> Option<SavedModes> {
+        let saved = self.save_modes()?;
+        let mut modes = saved.1.clone();
+        modes.local_modes = (modes.local_modes - LocalModes::ECHO) | echo;
+        termios::tcsetattr(&self.0, OptionalActions::Now, &modes).ok()?;
+        Some(saved)
     }
 
     fn show(&self, text: &str) {
@@ -45,24 +56,31 @@ impl Tty {
 
     /// One line, or `None` at the end of input.
     pub async fn ask(&self, question: &str) -> Option<String> {
+        self.read_line(question, LocalModes::ECHO).await
+    }
+
+    pub async fn ask_secret(&self, question: &str) -> Option<String> {
+        self.read_line(question, LocalModes::ECHONL).await
+    }
+
+    async fn read_line(&self, question: &str, echo: LocalModes) -> Option<String> {
+        let _modes = self.echoing(echo)?;
         // What was typed ahead is no answer to a question that had not been shown.
         let _ = termios::tcflush(&self.0, QueueSelector::IFlush);
-        self.show(&text::printable(question));
+        self.show(&(super::wrap::plain(&text::printable(question), 0, super::width() - 1) + " "));
         // Polled, because a thread blocked in a read could not be cancelled and would eat the next line.
         while !has_input(&self.0, Duration::ZERO) {
             tokio::time::sleep(Duration::from_millis(15)).await;
         }
         let mut line = [0; 4096];
-        let length = (&self.0).read(&mut line).ok().filter(|length| *length > 0)?;
-        Some(String::from_utf8_lossy(&line[..length]).trim().to_owned())
-    }
-
-    pub async fn ask_secret(&self, question: &str) -> Option<String> {
-        let saved = self.save_modes()?;
-        let mut hidden = saved.1.clone();
-        hidden.local_modes = (hidden.local_modes - LocalModes::ECHO) | LocalModes::ECHONL;
-        termios::tcsetattr(&self.0, OptionalActions::Now, &hidden).ok()?;
-        self.ask(question).await
+        let Ok(length @ 1..) = (&self.0).read(&mut line) else {
+            self.show("\n");
+            return None;
+        };
+        // The terminal's own line editing has no use for the arrow keys.
+        let arrows = ["\x1b[A", "\x1b[B", "\x1b[C", "\x1b[D"];
+        let line = String::from_utf8_lossy(&line[..length]).into_owned();
+        Some(arrows.iter().fold(line, |line, arrow| line.replace(arrow, "")).trim().to_owned())
     }
 
     pub async fn approve(&self, approval: &Approval) -> Answer {
@@ -82,10 +100,10 @@ impl Tty {
         loop {
             let reply = self.ask(&question).await.unwrap_or_else(|| "n".into());
             return Answer::Decided(match reply.to_lowercase().as_str() {
-                reply if is_yes(reply) => Decision::Once,
+                reply if text::is_yes(reply) => Decision::Once,
                 "a" | "always" if approval.can_last() => Decision::Always,
                 "s" | "save" if approval.can_last() => return Answer::Saved,
-                "n" | "no" | "否" | "不" => Decision::No(String::new()),
+                reply if text::is_no(reply) => Decision::No(String::new()),
                 slip if slip.len() <= 1 || slip == "always" || slip == "save" => continue,
                 _ => Decision::No(reply),
             });
@@ -93,15 +111,16 @@ impl Tty {
     }
 }
 
-pub fn is_yes(answer: &str) -> bool {
-    matches!(
-        answer.to_lowercase().as_str(),
-        "y" | "yes" | "yes please" | "ok" | "okay" | "sure" | "是" | "是的" | "好" | "好的" | "可以"
-    )
+/// Whether `file` is a terminal, and we are not one of its background jobs.
+pub fn is_ours(file: impl AsFd) -> bool {
+    termios::tcgetpgrp(file).is_ok_and(|group| group == rustix::process::getpgrp())
 }
 
 /// Whether reading would return at once, or within `wait`.
-pub fn has_input(source: impl io::Read + std::os::fd::AsFd, wait: Duration) -> bool {
-    use rustix::event::{PollFd, PollFlags, poll};
-    poll(&mut [PollFd::new(&source, PollFlags::IN)], wait.try_into().ok().as_ref()).is_ok_and(|ready| ready > 0)
+pub fn has_input(source: impl io::Read + AsFd, wait: Duration) -> bool {
+    is_ready(source, PollFlags::IN, wait)
+}
+
+pub fn is_ready(file: impl AsFd, wanted: PollFlags, wait: Duration) -> bool {
+    poll(&mut [PollFd::new(&file, wanted)], wait.try_into().ok().as_ref()).is_ok_and(|ready| ready > 0)
 }

@@ -20,11 +20,18 @@ pub struct Wrapper {
     word: Vec<Span>,
     word_width: usize,
     after_wide: bool,
+    /// Otherwise a word that is wider than a line is left to the terminal, so that a URL can be copied whole.
+    cuts_words: bool,
 }
 
 impl Wrapper {
     pub fn new(paint: Paint, width: usize, indent: (String, usize)) -> Self {
-        Self { paint, width, column: indent.1, indent, spaces: 0, word: Vec::new(), word_width: 0, after_wide: false }
+        let (spaces, word, word_width, after_wide, cuts_words) = Default::default();
+        Self { paint, width, column: indent.1, indent, spaces, word, word_width, after_wide, cuts_words }
+    }
+
+    pub fn for_cell(paint: Paint, width: usize) -> Self {
+        Self { cuts_words: true, ..Self::new(paint, width, Default::default()) }
     }
 
     pub fn push(&mut self, style: Style, text: &str, out: &mut String) {
@@ -36,7 +43,7 @@ impl Wrapper {
             }
             let width = c.width().unwrap_or(0);
             let may_break = (width == 2 || self.after_wide) && width > 0 && !CLINGS.contains(c);
-            if may_break || self.indent.1 + self.word_width + width > self.width {
+            if may_break || (self.cuts_words && self.word_width + width > self.width) {
                 self.flush(out);
             }
             match self.word.last_mut() {
@@ -60,7 +67,22 @@ impl Wrapper {
         out.extend(std::iter::repeat_n(' ', self.spaces));
         out.extend(self.word.drain(..).map(|(style, text)| self.paint.apply(style, &text)));
         self.column += std::mem::take(&mut self.spaces) + std::mem::take(&mut self.word_width);
+        if self.column > self.width {
+            self.column = (self.column - 1) % self.width.max(1) + 1;
+        }
     }
+}
+
+/// Wraps text that begins in column `indent`, and keeps its later lines there.
+pub fn plain(text: &str, indent: usize, width: usize) -> String {
+    let margin = " ".repeat(indent);
+    let wrapped = |line: &str| {
+        let (mut wrapper, mut out) = (Wrapper::new(Paint(false), width, (margin.clone(), indent)), String::new());
+        wrapper.push(Style::new(), line, &mut out);
+        wrapper.flush(&mut out);
+        out
+    };
+    text.split('\n').map(wrapped).collect::<Vec<_>>().join(&format!("\n{margin}"))
 }
 
 /// The columns that styled text takes up.

@@ -87,7 +87,7 @@ impl Workspace {
     }
 
     pub(crate) fn relative<'a>(&self, path: &'a Path) -> &'a Path {
-        path.strip_prefix(&self.root).unwrap_or(path)
+        path.strip_prefix(&self.root).map_or(path, |rest| if rest == "" { Path::new(".") } else { rest })
     }
 
     /// A private folder that lasts as long as this value: `$TMPDIR` of commands, and where long texts are put.
@@ -141,6 +141,12 @@ impl Workspace {
             || (counted.peek().is_some() && self.is_home_dotfile(path) && !self.is_public(path))
             || counted.any(|entry| has_secret_name(entry) || is_private_setting(entry))
             || is_process_secret(path)
+    }
+
+    /// `is_secret` for a path as it was written: a link counts by its own name too.
+    pub(crate) fn leads_to_secret(&self, written: &Path) -> bool {
+        let real = real_path(written);
+        self.is_secret(&real) || (has_secret_name(written) && !real.is_dir())
     }
 
     /// `is_secret` for a walk, which has checked the folders above `path` already.

@@ -29,6 +29,14 @@ pub struct Findings {
     stamps: Vec<Option<Stamp>>,
 }
 
+impl Findings {
+    /// Files that do not exist and must not come to: a `commondir` would point git at other settings and hooks.
+    pub fn forbidden(&self) -> impl Iterator<Item = PathBuf> {
+        let settings = self.protected.iter().filter(|path| path.ends_with("config"));
+        settings.map(|config| config.with_file_name("commondir")).filter(|file| !file.exists())
+    }
+}
+
 type Stamp = (u64, i64, i64);
 
 #[derive(Default)]

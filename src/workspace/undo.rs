@@ -101,7 +101,7 @@ pub fn restore(snapshots: &[Snapshot]) -> Result<Vec<PathBuf>> {
     for (path, content) in &files {
         let written = match content {
             Some(content) => disk::replace(path, content, disk::ORDINARY),
-            None if path.exists() => fs::remove_file(path),
+            None if path.exists() => fs::remove_file(path).map_err(Into::into),
             None => Ok(()),
         };
         written.with_context(|| format!("cannot put back {}", path.display()))?;

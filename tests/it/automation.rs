@@ -28,7 +28,7 @@ fn an_answer_fits_the_schema_or_there_is_none() {
     let (run, endpoint) = home.ask([say("No.")], &["--no-tools", "--schema", "s.json", "Go."]);
     assert_eq!((run.code, &*run.out, endpoint.seen().len()), (1, "", 4));
     assert_eq!(endpoint.last().json["response_format"]["json_schema"]["schema"]["type"], "array");
-    ["missing.json", "age nt", r#"{"type": 3}"#]
+    ["missing.json", "age nt", r#"{"type": 3}"#, r#"{"name": "string"}"#]
         .iter()
         .for_each(|schema| drop(home.run(&["ask", "--schema", schema, "Go."]).exits(2)));
 }
@@ -168,4 +168,60 @@ fn eval_judges_each_kind_of_expectation_and_reports_the_causes() {
     has!(home.read("j.xml"), r#"name="poor" tests="4" failures="2""#, "FAIL: &lt;rude&gt;");
     home.put("set.jsonl", "\n{\"prompt\": \"x\", \"expect\": {\"contain\": \"y\"}}");
     has!(home.run(&["eval", "set.jsonl"]).exits(2).err, "`contain`", "line 2");
+}
+
+#[test]
+fn no_row_is_lost_merged_or_made_up() {
+    let endpoint = echo();
+    let home = Home::with(&endpoint);
+    let batch = |name: &str, content: &str, template: &str| {
+        home.run(&["batch", home.put(name, content).to_str().unwrap(), "--template", template])
+    };
+    has!(batch("a.csv", "id,t\n1,\"Great\n2,meh\n3,the 5\" screen\n", "{t}").exits(2).err, "never closed", "1,\"Great");
+    has!(batch("a.csv", "hello\nworld\n", "{line}").exits(2).err, "a header?", "{hello}");
+    assert!(endpoint.seen().is_empty());
+    let cases = [
+        ("a.csv", "t,\"Notes\n(optional)\"\nthe 5\" screen,x\n", "{t}", vec!["the 5\" screen"]),
+        ("a.csv", "id,t\n1\n2,x\n", "C: {t}", vec!["-", "C: x"]),
+        ("a.jsonl", "42\nnull\n{\"a\": 1, \"b\": \"\"}\n", "{a}+{b}", vec!["-", "-", "1+"]),
+        ("a.txt", "apple\n", "{line}: keep main() {}", vec!["apple: keep main() {}"]),
+        ("a.txt", "apple\n", "<{}>", vec!["<apple>"]),
+    ];
+    for (name, content, template, expected) in cases {
+        assert_eq!(answers(&batch(name, content, template).out), expected, "{content:?}");
+    }
+}
+
+#[test]
+fn a_row_is_finished_only_with_its_rights_and_under_its_checks() {
+    let write = call("write_file", json!({"path": "made", "content": "x"}));
+    let endpoint =
+        Endpoint::answering(move |seen| if seen.results().is_empty() { write.clone() } else { say("Done.") });
+    let home = Home::with(&endpoint);
+    let batch = |flags: &[&str]| home.pipe("Go.\n", &[&["batch", "-o", "out"], flags].concat());
+    batch(&[]).exits(4);
+    batch(&[]).exits(4);
+    batch(&["--allow", "write"]).exits(0);
+    assert_eq!(home.read("made"), "x");
+    has!(batch(&["-m", "other"]).exits(0).err, "1 from an earlier run with m,");
+    has!(batch(&["--check", "false"]).exits(2).err, "--check");
+}
+
+#[test]
+fn a_case_passes_only_on_its_own_terms() {
+    let endpoint = echo();
+    let home = Home::with(&endpoint);
+    home.put("AGENTS.md", "rules-of-here");
+    let eval = |case: Value, flags: &[&str]| {
+        home.run(&[&["eval", home.put("set", case.to_string()).to_str().unwrap()], flags].concat())
+    };
+    has!(eval(json!({"prompt": "x", "use_tools": ["calculater"], "expect": {}}), &[]).exits(2).err, "`calculator`");
+    has!(eval(json!({"prompt": "x", "files": {"a": "", "a/b": ""}, "expect": {}}), &[]).exits(2).err, "case 1", "a/b");
+    eval(json!({"prompt": "x", "expect": {}}), &["--junit", "no/report.xml"]).exits(2);
+    assert!(endpoint.seen().is_empty());
+    eval(json!({"prompt": "1,5", "expect": {"contains": "15"}}), &[]).exits(1);
+    eval(json!({"prompt": "1,500", "expect": {"contains": "1500"}}), &[]).exits(0);
+    has!(eval(json!({"prompt": "x", "expect": {"check": "sleep 30"}}), &["--timeout", "1"]).exits(1).out, "timed out");
+    eval(json!({"prompt": "x", "files": {"AGENTS.md": "rules-of-the-case"}, "expect": {}}), &[]).exits(0);
+    has!(endpoint.last().text, "rules-of-the-case", !"rules-of-here");
 }

@@ -141,3 +141,21 @@ fn a_redirect_may_not_lead_to_another_private_address() {
     has!(fetch("/loop", 1), "redirects more than");
     has!(fetch("/huge", 1), "10 MB");
 }
+
+#[test]
+fn dates_are_not_read_as_subtractions() {
+    let home = Home::new();
+    let cases = [
+        ("2027-01-04 - 2026-12-25", "= 10 days"),
+        ("(2024-03-01)-(2024-02-01) in days", "= 29 days"),
+        ("2027-01-04 + 90 days", "= 2027-04-04, a Sunday"),
+        ("2027-01-04 - 2 weeks", "= 2026-12-21, a Monday"),
+        ("(2027-01-04 - 2026-12-25) * 24", "with dates, write"),
+        ("2027-02-30 + 1 day", "with dates, write"),
+        ("2027 - 01 - 04", "= 2022"),
+        ("2000-50-20", "= 1930"),
+    ];
+    for (expr, expected) in cases {
+        has!(home.tool("calculator", json!({"expr": expr}), &[]), expected);
+    }
+}

@@ -218,3 +218,33 @@ fn a_private_key_in_an_ordinary_file_is_hidden_from_pages_and_matches() {
     has!(home.tool("read_file", json!({"path": "deploy.txt", "offset": 2}), &[]), "[REDACTED]", !"QUJD");
     has!(home.tool("search_files", json!({"pattern": "Q"}), &[]), "[REDACTED]", !"QUJD");
 }
+
+#[test]
+fn a_question_after_an_edit_does_not_stand_in_the_way_of_undo() {
+    let mut home = Home::new();
+    home.put("a", "0");
+    for content in ["1", "2"] {
+        home.model_calls(
+            "write_file",
+            json!({"path": "a", "content": content}),
+            &["--session", "s", "--allow", "write"],
+        );
+        home.ask([say("I changed a.")], &["--session", "s", "What did you change?"]).0.exits(0);
+    }
+    for content in ["1", "0"] {
+        home.run(&["undo"]).exits(0);
+        assert_eq!(home.read("a"), content);
+    }
+    has!(home.run(&["undo"]).exits(1).err, "nothing to undo");
+}
+
+#[test]
+fn the_model_is_told_what_it_could_not_see() {
+    let home = Home::new();
+    home.put(".gitignore", "*.log");
+    home.put("a.log", b"ERR \xba\xbc\xd6\xdd\n");
+    has!(home.tool("search_files", json!({"pattern": "ERR"}), &[]), "No matches", ".gitignore");
+    has!(home.tool("search_files", json!({"pattern": "ERR", "path": "a.log"}), &[]), "a.log:1");
+    has!(home.tool("read_file", json!({"path": "a.log"}), &[]), "not UTF-8");
+    has!(home.tool("write_file", json!({"path": "d/", "content": ""}), &["--allow", "write"]), "must name a file");
+}

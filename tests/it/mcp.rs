@@ -128,3 +128,27 @@ fn a_servers_question_is_put_to_the_user_or_declined() {
         [json!({"action": "accept", "content": {"age": 36, "city": "Hangzhou"}}), json!({"action": "decline"})]
     );
 }
+
+#[test]
+fn a_stand_in_stays_when_the_server_lists_its_tools_again() {
+    let server = scripted_server();
+    let endpoint = Endpoint::script([call("s__grow", json!({})), call("s__hang", json!({})), say("Done.")]);
+    let home = Home::with(&endpoint);
+    home.configure(&format!("[mcp.s]\nurl = '{}'\ntimeout_s = 5", server.url));
+    home.put(
+        "set",
+        json!({"prompt": "Go.", "tools": [{"name": "s__hang", "result": "fake"}], "expect": {}}).to_string(),
+    );
+    home.run(&["eval", "set", "--allow", "s"]).exits(0);
+    assert_eq!(endpoint.last().results(), ["grown", "fake"]);
+}
+
+#[test]
+fn a_served_stream_ends_after_a_call_to_a_server() {
+    let (server, endpoint) = (scripted_server(), Endpoint::script([call("s__grow", json!({})), say("Done.")]));
+    let mut home = Home::with(&endpoint);
+    home.configure(&format!("[mcp.s]\nurl = '{}'", server.url));
+    let service = crate::serve::Server::start(&mut home, &["--stream", "--allow", "s"]);
+    let request = json!({"stream": true, "messages": [{"role": "user", "content": "Go."}]});
+    has!(service.request("POST /v1/chat/completions", "token-1", &request.to_string()).1, "Done.", "[DONE]");
+}

@@ -98,3 +98,12 @@ fn the_first_released_format_opens() {
     home.put("../home/agent/memory.sqlite", include_bytes!("../formats/memory-1.sqlite"));
     assert_eq!(found(&home, &["杭州"]), ["我住在杭州"]);
 }
+
+#[test]
+fn a_document_is_removed_by_its_name() {
+    let home = Home::new();
+    home.put("notes.md", "# Heron\n\nA long passage. ".repeat(100));
+    home.shell("agent memory add kept && agent memory add -f notes.md && agent memory rm notes.md").exits(0);
+    assert_eq!(home.run(&["memory", "--json"]).json().as_array().unwrap().len(), 1);
+    has!(home.run(&["memory", "rm", "notes.md"]).exits(1).err, "no memory is from");
+}

@@ -145,3 +145,28 @@ fn instructions_come_from_the_user_and_from_the_root_down() {
     home.shell("rm AGENTS.md; echo private >../home/diary; ln -s ../home/diary AGENTS.md").exits(0);
     has!(home.ask([say("x")], &["Go."]).1.last().text, !"private");
 }
+
+#[test]
+fn an_argument_becomes_neither_code_nor_an_option() {
+    let home = Home::new();
+    let add =
+        |name, command: &[&str]| home.run(&[&["tools", "add", name, "-d", "x", "--read-only", "--"], command].concat());
+    has!(add("a", &["bash", "-lc", "echo {x}"]).exits(2).err, "inside code", "\"$1\"");
+    has!(add("a", &["env", "python3", "-I", "-c", "print('{x}')"]).exits(2).err, "inside code");
+    add("safe", &["sh", "-c", "echo \"$1\" | awk '{print $1}'", "_", "{x}"]).exits(0);
+    assert_eq!(home.tool("safe", json!({"x": "a; touch made"}), &[]), "a;");
+    has!(home.tool("safe", json!({"x": "-1"}), &[]), "may not begin with `-`");
+    home.configure(
+        "[tools.old]\ndescription = 'x'\nparameters = 'x'\nread_only = true\ncommand = ['sh', '-c', 'echo {x}']
+        [tools.n]\ndescription = 'x'\nparameters = 'x int'\nread_only = true\ncommand = ['echo', '{x}']",
+    );
+    has!(home.tool("old", json!({"x": "a; touch made"}), &[]), "inside code");
+    assert_eq!((home.tool("n", json!({"x": -1}), &[]), home.read("made")), ("-1".into(), "(missing)".into()));
+}
+
+#[test]
+fn a_reply_is_read_in_its_own_character_set() {
+    let (home, service) = (Home::new(), Endpoint::script([body(200, "text/plain; charset=GBK", *b"\xba\xbc\xd6\xdd")]));
+    home.run(&["tools", "add", "city", "-d", "x", "--read-only", "--url", &service.url]).exits(0);
+    assert_eq!(home.tool("city", json!({}), &[]), "杭州");
+}

@@ -76,7 +76,7 @@ fn ctrl_c_stops_the_answer_and_the_conversation_goes_on() {
     }
     pty.enter("Three.");
     pty.shows("Fine.");
-    has!(endpoint.last().text, "half an answer\\n[interrupted]", "Three.");
+    has!(endpoint.last().text, "half an answer\\n[interrupted]", "Two.\\n\\n[The user cancelled", "Three.");
 }
 
 #[test]
@@ -85,6 +85,11 @@ fn slash_commands_work_and_complete() {
     let steps = [
         ("/he\t", "/retry"),
         ("/tools", "get_weather"),
+        ("/rights r\t", "nothing is granted"),
+        ("/model mm", "does not list that one"),
+        ("/model", "/model NAME takes"),
+        ("/compact", "too little"),
+        ("!!printf un%s ended; exit 3", "unended   "),
         ("/modle", "Did you mean `model`"),
         ("Question.", "First."),
         ("/retry", "Again."),
@@ -143,6 +148,8 @@ fn plan_changes_nothing_until_it_is_approved_and_undo_takes_it_back() {
         call("shell", json!({"command": "touch a"})),
         say("I would write a."),
         write(),
+        say("Still only a plan."),
+        write(),
         say("Written."),
     ]);
     let home = Home::with(&endpoint);
@@ -150,11 +157,15 @@ fn plan_changes_nothing_until_it_is_approved_and_undo_takes_it_back() {
     pty.enter("/plan make a");
     pty.shows("I would write a.");
     assert_eq!(home.read("a"), "(missing)");
+    pty.at("[y/N]", "n\r");
+    pty.enter("/retry");
+    pty.shows("Still only a plan.");
+    assert_eq!(home.read("a"), "(missing)");
     pty.at("[y/N]", "y\r");
     pty.shows("Written.");
     assert_eq!(home.read("a"), "x");
     pty.enter("/undo");
-    pty.shows("put back a");
+    pty.shows("removed a");
     assert_eq!(home.read("a"), "(missing)");
 }
 
@@ -169,18 +180,82 @@ fn at_a_bound_it_offers_to_go_on() {
 }
 
 #[test]
-fn the_first_run_leads_to_an_answer_and_saves_the_choice() {
-    let (home, endpoint) = (Home::new(), Endpoint::script([say("Hello.")]));
+fn the_first_run_leads_past_a_wrong_key_to_an_answer_and_saves_the_choice() {
+    let endpoint = Endpoint::answering(|seen| match seen.path.ends_with("/models") {
+        _ if !seen.head.contains(KEY) => error(401, "no"),
+        true => json_reply(json!({"data": [{"id": "m"}, {"id": "other"}]})),
+        false => say("Hello."),
+    });
+    let home = Home::new();
+    home.configure("# readable by all");
     let mut pty = Pty::start(home.program(AGENT, &[]));
-    pty.at("server:", &format!("{}\r", endpoint.url));
-    pty.shows("not shown):");
-    pty.press(&format!("{KEY}\r"));
-    pty.at("server has]:", "\r");
+    pty.at("server:", "99\r");
+    pty.shows("none of these");
+    for (key, shown) in [("wrong", "refused that key"), (KEY, "It has m, other")] {
+        pty.at("server:", &format!("{}\r", endpoint.url.trim_start_matches("http://")));
+        pty.at("not shown):", &format!("{key}\r"));
+        pty.shows(shown);
+    }
+    pty.at("Model [m]:", "\r");
     pty.enter("Hi.");
     pty.shows("Hello.");
     has!(pty.raw(), !KEY);
+    has!(home.shell("ls -l $AGENT_HOME/config.toml").out, "-rw-------");
     assert_eq!(home.run(&["ask", "Again."]).out, "Hello.\n");
     home.run(&["ask", "-m", "other", "Again."]).exits(0);
     assert_eq!(endpoint.last().json["model"], "other");
-    has!(endpoint.last().head, KEY);
+    home.shell("MODEL_NAME=third agent ask Again.").exits(0);
+    assert_eq!(endpoint.last().json["model"], "third");
+}
+
+#[test]
+fn stars_in_arithmetic_and_long_addresses_stay_whole() {
+    let (sums, url) = (
+        "x**2 + y**2, w*h + a*b, src/** and lib/**, f(*a, **k), a[0](x)",
+        format!("https://example.com/{}", "a".repeat(120)),
+    );
+    let (_home, _endpoint, mut pty) = repl([say(&format!("{sums} **bold** {url}"))]);
+    pty.enter("Go.");
+    pty.shows(&format!("{sums} bold"));
+    pty.shows("100 in");
+    has!(pty.raw(), url);
+}
+
+#[test]
+fn lines_that_are_typed_ahead_are_each_asked() {
+    let (_home, endpoint, mut pty) = repl([say("One."), say("Two.")]);
+    pty.enter("first\rsecond");
+    pty.shows("Two.");
+    assert_eq!(endpoint.seen().iter().map(Seen::prompt).collect::<Vec<_>>(), ["first", "second"]);
+}
+
+#[test]
+fn the_connection_is_made_before_the_question_is_sent() {
+    let (_home, endpoint, mut pty) = repl([say("Hello.")]);
+    assert!(soon(|| endpoint.connections() == 1));
+    pty.at("\n>", "Hi");
+    pty.at("> Hi", ".\r");
+    pty.shows("Hello.");
+    assert_eq!(endpoint.connections(), 1);
+}
+
+#[test]
+fn a_link_with_a_secrets_name_is_not_attached() {
+    let (home, endpoint, mut pty) = repl([say("Read.")]);
+    home.put("sub/settings", "hidden");
+    std::os::unix::fs::symlink("settings", home.work.join("sub/.env")).unwrap();
+    pty.enter("Read @sub/.env");
+    pty.shows("holds secrets");
+    assert!(endpoint.seen().is_empty());
+}
+
+#[test]
+fn a_compaction_that_fails_loses_nothing() {
+    let no_summary = call("get_time", json!({}));
+    let (_home, endpoint, mut pty) = repl([say("First."), say("Second."), no_summary, say("Third.")]);
+    for (typed, shown) in [("a", "First."), ("b", "Second."), ("/compact", "no summary"), ("c", "Third.")] {
+        pty.enter(typed);
+        pty.shows(shown);
+    }
+    assert_eq!(endpoint.last().messages().len(), 6);
 }

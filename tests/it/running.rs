@@ -204,3 +204,17 @@ fn a_reply_that_is_retried_acts_once() {
     home.ask([reply.clone().until(1, Part::HangUp), reply, say("Done.")], &["--allow", "act", "Go."]).0.exits(0);
     assert_eq!(home.read("log"), "x\n");
 }
+
+#[test]
+fn a_reader_that_stalls_does_not_keep_a_signal_from_being_heard() {
+    let endpoint = Endpoint::script([stream(vec![json!({"content": "word ".repeat(100_000)})], "stop")]);
+    let home = Home::with(&endpoint);
+    home.put("rows", "Go.\n");
+    for words in [&["ask", "Go."][..], &["ask", "--stream", "Go."], &["batch", "rows"]] {
+        let mut child = home.start(words);
+        std::io::Read::read_exact(child.stdout.as_mut().unwrap(), &mut [0]).unwrap();
+        signal(&child, libc::SIGTERM);
+        assert!(soon(|| child.try_wait().unwrap().is_some()), "{words:?}");
+        assert_eq!(child.wait().unwrap().code(), Some(143), "{words:?}");
+    }
+}

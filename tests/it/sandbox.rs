@@ -196,3 +196,24 @@ fn without_namespaces_the_default_holds_and_writing_is_asked() {
 fn without_landlock_every_command_is_asked() {
     has!(without(libc::SYS_landlock_create_ruleset, &Home::new(), "true", &[]).exits(4).err, "no sandbox");
 }
+
+#[test]
+fn a_file_that_redirects_git_is_removed_even_after_kill_9() {
+    let endpoint = Endpoint::script([call("shell", json!({"command": "echo .. >.git/commondir; sleep 30"}))]);
+    let home = Home::with(&endpoint);
+    home.shell("git init -q").exits(0);
+    let mut child = home.start(&["ask", "--allow", "write,shell", "Go."]);
+    assert!(soon(|| home.read(".git/commondir") == "..\n"));
+    let _ = (child.kill(), child.wait());
+    assert!(soon(|| home.read(".git/commondir") == "(missing)"));
+}
+
+#[test]
+fn settings_that_are_linked_into_the_workspace_stay_closed() {
+    let home = Home::new();
+    home.put("dot/c.toml", "# mine");
+    home.shell("mkdir $AGENT_HOME && ln -s $PWD/dot/c.toml $AGENT_HOME/config.toml").exits(0);
+    has!(home.tool("write_file", json!({"path": "dot/c.toml", "content": ""}), WRITE), "--allow all");
+    has!(sh(&home, "echo >dot/c.toml; mv dot old; echo ran", WRITE), "ran");
+    assert_eq!(home.read("dot/c.toml"), "# mine");
+}

@@ -32,7 +32,7 @@ impl Server {
         socket
     }
 
-    fn request(&self, route: &str, token: &str, body: &str) -> (u16, String) {
+    pub fn request(&self, route: &str, token: &str, body: &str) -> (u16, String) {
         response(self.send(route, token, body))
     }
 
@@ -48,6 +48,7 @@ impl Server {
 
 fn response(mut socket: TcpStream) -> (u16, String) {
     let mut response = String::new();
+    socket.set_read_timeout(Some(std::time::Duration::from_secs(10))).unwrap();
     let _ = socket.read_to_string(&mut response);
     (response[9..12].parse().unwrap(), response.split_once("\r\n\r\n").unwrap().1.into())
 }
@@ -143,4 +144,13 @@ fn a_full_server_says_429_a_client_that_leaves_cancels_and_sigterm_drains() {
     signal(&server.child, libc::SIGTERM);
     has!(response(staying).1, "Done.");
     assert!(server.child.wait().unwrap().success());
+}
+
+#[test]
+fn a_misspelt_field_is_refused_and_a_foreign_one_is_not() {
+    let endpoint = Endpoint::script([say("Done.")]);
+    let mut home = Home::with(&endpoint);
+    let server = Server::start(&mut home, &[]);
+    assert_eq!(server.ask(json!({"prompt": "Go.", "shema": "age int"})).0, 400);
+    assert_eq!(server.ask(json!({"prompt": "Go.", "sender": "a hook"})).0, 200);
 }

@@ -134,3 +134,26 @@ fn a_failed_save_costs_neither_the_answer_nor_the_session() {
     home.run(&["ask", "--session", "s", "Go."]).exits(0);
     has!(endpoint.last().text, "first");
 }
+
+#[test]
+fn a_refused_question_does_not_spoil_the_next() {
+    let mut home = Home::new();
+    home.ask([error(400, "inappropriate content")], &["--session", "s", "first"]).0.exits(1);
+    let (run, endpoint) = home.ask([say("Fine.")], &["--session", "s", "second"]);
+    has!(run.exits(0).err, "left out");
+    assert_eq!(endpoint.last().prompt(), "second");
+    has!(home.run(&["sessions", "show"]).out, "first");
+}
+
+#[test]
+fn a_search_matches_the_words_and_not_their_spelling_on_disk() {
+    let mut home = Home::new();
+    home.ask([say("Done.")], &["École\nother \"北京\""]).0.exits(0);
+    for (words, found) in [("éCOLE", 1), ("\"北京\"", 1), ("nother", 0), ("calculator", 0)] {
+        assert_eq!(
+            home.run(&["sessions", "search", words, "--json"]).json().as_array().unwrap().len(),
+            found,
+            "{words}"
+        );
+    }
+}

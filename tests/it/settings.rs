@@ -154,7 +154,18 @@ fn every_command_has_help_completions_and_a_manual() {
         has!(home.shell(&format!("agent {command} --help")).exits(0).out, "Usage: agent");
     }
     has!(home.run(&["completions", "zsh"]).out, "--max-steps");
-    has!(home.run(&["man"]).out, ".TH agent");
+    has!(home.run(&["man"]).out, ".TH AGENT", "agent tools add", "\\-\\-template", "AGENT_HOME", "EXIT STATUS");
+    has!(home.run(&["what is 2+2"]).exits(2).err, "agent ask");
+    let offered = |words: &str| {
+        let script = format!(
+            "source <(agent completions bash); COMP_WORDS=({words} ''); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))
+             _agent agent '' \"${{COMP_WORDS[COMP_CWORD - 1]}}\"; echo \"${{COMPREPLY[*]}}\""
+        );
+        Run::of(home.program("bash", &["-c", &script]).spawn().unwrap()).out
+    };
+    assert_eq!(offered("agent ask --allow"), "read write net all\n");
+    has!(offered("agent batch --provider"), "deepseek");
+    assert_eq!(offered("agent eval") + &offered("agent ask -f"), "\n\n", "files are left to bash");
 }
 
 #[test]
@@ -170,9 +181,24 @@ fn a_cloned_dotenv_cannot_borrow_a_key_from_the_settings() {
 fn only_variables_that_hold_secrets_are_blanked_out() {
     let endpoint = Endpoint::script([say("Done.")]);
     let home = Home::new();
-    home.put(".env", "TOKENIZER=bert-base-1\nAUTH_PROVIDER=Keycloak\nDB_PASSWORD=hunter-22\nDB=pg://u:hunter-33@h/d\n");
+    home.put(".env", "PRIMARY_KEY=customer_id\nCOSMOS_PRIMARY_KEY=hunter-66\nTOKENIZER=bert-base-1\nAUTH_PROVIDER=Keycloak\nDB_PASSWORD=hunter-22\nDB=pg://u:hunter-33@h/d\n");
     let url = format!("{}?key=hunter-44", endpoint.url.replace("//", "//u:hunter-55@"));
-    home.run(&["ask", "--base-url", &url, "-m", "m", "bert-base-1 Keycloak hunter-22 hunter-33"]).exits(0);
-    assert_eq!(endpoint.last().prompt(), "bert-base-1 Keycloak [REDACTED] [REDACTED]");
+    home.run(&["ask", "--base-url", &url, "-m", "m", "bert-base-1 Keycloak hunter-22 hunter-33 hunter-66 customer_id"])
+        .exits(0);
+    assert_eq!(endpoint.last().prompt(), "bert-base-1 Keycloak [REDACTED] [REDACTED] [REDACTED] customer_id");
     has!(home.stored(), !"hunter");
+}
+
+#[test]
+fn a_key_in_the_settings_may_be_a_variable_and_is_never_shown() {
+    let (mut home, endpoint) = (Home::new(), Endpoint::script([say("Done.")]));
+    let configure =
+        |home: &Home, line| home.configure(&format!("model = 'a'\n[models.a]\nbase_url = '{}'\n{line}", endpoint.url));
+    home.set("MINE", KEY);
+    configure(&home, "api_key = '${MINE}'");
+    home.run(&["ask", "Go."]).exits(0);
+    has!(endpoint.last().head, KEY);
+    configure(&home, "api_key_env = 'sk-proj-0123456789012345678901234'");
+    let run = home.run(&["ask", "--json", "Go."]).exits(2);
+    has!(run.out + &run.err, "is not set", !"0123456789");
 }

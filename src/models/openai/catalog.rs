@@ -49,6 +49,7 @@ impl OpenAi {
     pub(super) async fn learn_window(&self) {
         let models = self.list_models(Duration::from_secs(3)).await.unwrap_or_default();
         let mut learned = self.learned.locked();
+        learned.answered = learned.answered.or((!models.is_empty()).then(std::time::Instant::now));
         let ours = models.iter().find(|(id, _)| models.len() == 1 || Some(id) == learned.model.as_ref());
         learned.window = learned.window.or(ours.and_then(|(_, window)| *window).filter(|window| *window >= 512));
     }

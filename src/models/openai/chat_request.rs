@@ -38,11 +38,26 @@ struct WireMessage<'a> {
     role: &'static str,
     content: Option<Content<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    tool_calls: Vec<Value>,
+    tool_calls: Vec<WireCall<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     tool_call_id: Option<Cow<'a, str>>,
     #[serde(flatten)]
     echo: Cow<'a, Map<String, Value>>,
+}
+
+#[derive(Serialize)]
+struct WireCall<'a> {
+    id: Cow<'a, str>,
+    r#type: &'static str,
+    function: WireFunction<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    extra_content: Option<Value>,
+}
+
+#[derive(Serialize)]
+struct WireFunction<'a> {
+    name: &'a str,
+    arguments: String,
 }
 
 #[derive(Serialize)]
@@ -170,15 +185,15 @@ impl<'a> History<'a> {
         self.messages.push(message);
     }
 
-    fn call(&self, call: &ToolCall) -> Value {
-        let function = json!({"name": call_name(call), "arguments": call.arguments_json()});
-        let mut wire = json!({"id": call_id(&call.id, self.foreign), "type": "function", "function": function});
-        if let Some(signature) = call.extra_content.as_ref().filter(|_| !self.foreign && !self.has(Quirk::NoEcho)) {
-            wire["extra_content"] = signature.clone();
-        } else if self.has(Quirk::DummySignature) {
-            wire["extra_content"] = json!({"google": {"thought_signature": "skip_thought_signature_validator"}});
+    fn call(&self, call: &'a ToolCall) -> WireCall<'a> {
+        let own = call.extra_content.clone().filter(|_| !self.foreign && !self.has(Quirk::NoEcho));
+        let dummy = || json!({"google": {"thought_signature": "skip_thought_signature_validator"}});
+        WireCall {
+            id: call_id(&call.id, self.foreign),
+            r#type: "function",
+            function: WireFunction { name: call_name(call), arguments: call.arguments_json() },
+            extra_content: own.or_else(|| self.has(Quirk::DummySignature).then(dummy)),
         }
-        wire
     }
 }
 

@@ -42,6 +42,8 @@ pub enum Refusal {
         status: u16,
         body: Value,
         wait: Option<Duration>,
+        /// The server did not say this status, so the user is not told it.
+        inferred: bool,
     },
     Other(ModelError),
 }
@@ -52,10 +54,15 @@ impl From<anyhow::Error> for Refusal {
     }
 }
 
+impl From<net::NetError> for Refusal {
+    fn from(error: net::NetError) -> Self {
+        if error.lasting { Self::fatal(error.to_string()) } else { Self::transient(error.to_string()) }
+    }
+}
+
 impl From<reqwest::Error> for Refusal {
     fn from(error: reqwest::Error) -> Self {
-        let message = net::explain(error).to_string();
-        if message.starts_with("the certificate") { Self::fatal(message) } else { Self::transient(message) }
+        net::explain(error).into()
     }
 }
 
@@ -72,7 +79,7 @@ impl Refusal {
         let (status, wait) = (response.status().as_u16(), wait_in_headers(response.headers()));
         let bytes = net::read_body(response, 1).await.unwrap_or_default();
         let body = serde_json::from_slice(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into());
-        Self::Status { status, wait: wait.or_else(|| wait_in_body(&body)), body }
+        Self::Status { status, wait: wait.or_else(|| wait_in_body(&body)), body, inferred: false }
     }
 
     /// An error that came with status 200. If it names no status of its own, it is taken as `otherwise`.
@@ -81,7 +88,12 @@ impl Refusal {
             .iter()
             .find_map(|field| error[field].as_u64().filter(|code| (400..600).contains(code)));
         let status = named.map(|code| code as u16).or((error["type"] == "invalid_request_error").then_some(400));
-        Self::Status { status: status.unwrap_or(otherwise), wait: wait_in_body(&error), body: error }
+        Self::Status {
+            status: status.unwrap_or(otherwise),
+            wait: wait_in_body(&error),
+            body: error,
+            inferred: named.is_none(),
+        }
     }
 
     fn words(&self) -> String {
@@ -104,45 +116,43 @@ impl Refusal {
     }
 
     pub fn explain(&self, endpoint: &Endpoint, url: &Url, model: &str) -> ModelError {
-        let (status, body, wait) = match self {
-            Self::Status { status, body, wait } => (*status, body, *wait),
+        let (status, body, wait, inferred) = match self {
+            Self::Status { status, body, wait, inferred } => (*status, body, *wait, *inferred),
             Self::Other(error) => return error.kind.because(&error.message),
         };
         let (said, words) =
             (text::one_line(&message_in(body).unwrap_or_else(|| crate::json::plain(body)), 400), self.words());
+        let code = if inferred { String::new() } else { format!(" ({status})") };
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| words.contains(phrase));
         let place = format!("{}{}", url.origin().ascii_serialization(), url.path());
         let quota_is_final = wait.is_none() && !endpoint.provider.is_some_and(|provider| provider.quota_means_wait);
         let no_credit = status == 402 || says(&["arrearage"]) || (says(&["insufficient_quota"]) && quota_is_final);
         match status {
             _ if self.is_overflow() => Failure::Overflow.because(said),
-            _ if no_credit => {
-                Failure::Quota.because(format!("{said} ({status}). Check the account's balance and quota"))
-            }
+            _ if no_credit => Failure::Quota.because(format!("{said}{code}. Check the account's balance and quota")),
             _ if status == 401 || (status <= 403 && says(&["api key", "api_key"])) => {
                 Failure::Key.because(match &endpoint.key {
-                    Some(key) => format!("the server refused the key from {} ({status}): {said}", key.source),
+                    Some(key) => format!("the server refused the key from {}{code}: {said}", key.source),
                     None => format!(
-                        "{place} wants a key ({status}): {said}. Set MODEL_API_KEY with MODEL_BASE_URL, or api_key_env"
+                        "{place} wants a key{code}: {said}. Set MODEL_API_KEY with MODEL_BASE_URL, or api_key_env"
                     ),
                 })
             }
             429 => Failure::RateLimit(wait).because(format!("rate limit (429): {said}")),
-            408 | 409 | 425 | 500..=599 => {
-                Failure::Transient(wait).because(format!("the server failed ({status}): {said}"))
-            }
+            408 | 409 | 425 | 500..=599 => Failure::Transient(wait).because(format!("the server failed{code}: {said}")),
             // The server checked the model's call and found it wanting; the next try may do better.
             _ if says(&["tool_use_failed"]) => Failure::Transient(None).because(said),
-            300..=399 => Failure::Fatal
-                .because(format!("{place} redirects to another host ({status}); use that as the base URL")),
+            300..=399 => {
+                Failure::Fatal.because(format!("{place} redirects to another host{code}; use that as the base URL"))
+            }
             _ if status == 404
                 || says(&["invalid model", "model_not_found", "model not exist", "unexpected endpoint"]) =>
             {
                 Failure::Fatal.because(format!(
-                    "{said} ({status}). Check the URL {place} and the model `{model}`; `agent models` lists them"
+                    "{said}{code}. Check the URL {place} and the model `{model}`; `agent models` lists them"
                 ))
             }
-            _ => Failure::Fatal.because(format!("the server refused the request ({status}): {said}")),
+            _ => Failure::Fatal.because(format!("the server refused the request{code}: {said}")),
         }
     }
 }

@@ -9,6 +9,7 @@ mod responses;
 mod stream;
 
 use std::sync::Mutex;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use errors::Refusal;
@@ -27,11 +28,15 @@ use crate::sync::Locked;
 /// The fault of a call that the model did not get to finish.
 const CUT_OFF: &str = "the arguments were cut off at the output limit; send less at once";
 
+/// After this long, a server or a proxy may have closed a kept connection.
+const IDLE: Duration = Duration::from_secs(30);
+
 pub struct OpenAi {
     endpoint: Endpoint,
     http: Http,
     learned: Mutex<Learned>,
-    catalog: tokio::sync::OnceCell<()>,
+    /// When `prepare` last asked the server.
+    prepared: tokio::sync::Mutex<Option<Instant>>,
 }
 
 /// What the server has shown about itself.
@@ -40,8 +45,8 @@ struct Learned {
     model: Option<String>,
     window: Option<usize>,
     quirks: Quirks,
-    /// The last request was answered, so its connection may still be open.
-    connected: bool,
+    /// When the last request was answered, if it was. Its connection may still be open.
+    answered: Option<Instant>,
 }
 
 /// All that a request's body depends on.
@@ -69,8 +74,8 @@ impl OpenAi {
     pub fn new(endpoint: Endpoint, http: Http) -> Self {
         let quirks = (endpoint.api == Api::Responses).then_some(Quirk::Responses).into_iter().collect();
         let learned =
-            Mutex::new(Learned { model: endpoint.model.clone(), window: endpoint.window, quirks, connected: false });
-        Self { endpoint, http, learned, catalog: Default::default() }
+            Mutex::new(Learned { model: endpoint.model.clone(), window: endpoint.window, quirks, answered: None });
+        Self { endpoint, http, learned, prepared: Default::default() }
     }
 
     /// The URL of `resource`, from a base URL as people type it.
@@ -100,7 +105,7 @@ impl OpenAi {
     async fn exchange(&self, shape: &Shape<'_>, url: &Url, sink: Sink<'_>) -> Result<Reply, Refusal> {
         let body = shape.body().map_err(anyhow::Error::from)?;
         let request = self.request(Method::POST, url)?.header(CONTENT_TYPE, "application/json").body(body);
-        let post = stream::Post { request, follows_another: std::mem::take(&mut self.learned.locked().connected) };
+        let post = stream::Post { request, follows_another: self.learned.locked().answered.take().is_some() };
         let stall = self.endpoint.stall_timeout;
         if shape.quirks.contains(&Quirk::Responses) {
             stream::read(post, responses::Assembler::default(), stall, sink).await
@@ -161,7 +166,12 @@ impl Model for OpenAi {
     }
 
     async fn prepare(&self) {
-        self.catalog.get_or_init(|| self.learn_window()).await;
+        let mut prepared = self.prepared.lock().await;
+        let last_heard = prepared.map(|at| self.learned.locked().answered.map_or(at, |answered| answered.max(at)));
+        if last_heard.is_none_or(|at| at.elapsed() > IDLE) {
+            self.learn_window().await;
+            *prepared = Some(Instant::now());
+        }
     }
 
     async fn reply(&self, request: &Request<'_>, sink: Sink<'_>) -> Result<Reply, ModelError> {
@@ -177,7 +187,7 @@ impl Model for OpenAi {
                     let via = json!({"url": url.as_str(), "quirks": quirks, "extra": self.endpoint.request});
                     // Kept only once they have worked, so that one odd error does not change every later request.
                     let mut learned = self.learned.locked();
-                    (learned.quirks, learned.connected) = (quirks, true);
+                    (learned.quirks, learned.answered) = (quirks, Some(Instant::now()));
                     drop(learned);
                     let reply =
                         Reply { model, via, usage: self.with_cost(reply.usage), timing: timing.stopped(), ..reply };

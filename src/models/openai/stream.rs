@@ -73,10 +73,6 @@ async fn send(post: Post) -> Result<Response, Refusal> {
     if response.status().is_success() { Ok(response) } else { Err(Refusal::of_response(response).await) }
 }
 
-fn too_large() -> Refusal {
-    Refusal::fatal(format!("the reply is over the limit of {LARGEST_REPLY_MB} MB"))
-}
-
 async fn receive(
     post: Post,
     mut assembler: impl Assemble,
@@ -95,10 +91,7 @@ async fn receive(
     match first.trim_ascii_start()[0] {
         b'<' => return Err(Refusal::in_body("this is a web page, not an API".into(), 404)),
         b'{' | b'[' => {
-            let rest = net::read_body(response, LARGEST_REPLY_MB).await.map_err(|error| match error.to_string() {
-                message if message.contains("over the limit") => too_large(),
-                message => Refusal::transient(message),
-            })?;
+            let rest = net::read_body(response, LARGEST_REPLY_MB).await?;
             let whole = String::from_utf8_lossy(&[&first[..], &rest].concat()).into_owned();
             assembler.take(&whole, sink).map_err(|refusal| match refusal {
                 // With no stream begun, an error that names no status is about the request.
@@ -122,7 +115,7 @@ async fn receive(
         let data = event.data.unwrap_or_default();
         let done = !data.trim().is_empty() && event.event.as_deref() != Some("ping") && assembler.take(&data, sink)?;
         if assembler.size() > LARGEST_REPLY_MB << 20 {
-            return Err(too_large());
+            return Err(net::too_large(LARGEST_REPLY_MB).into());
         }
         if progress.swap(assembler.size(), Relaxed) != assembler.size() {
             since_event.store(0, Relaxed);
@@ -133,7 +126,7 @@ async fn receive(
         }
     }
     if since_event.load(Relaxed) > LARGEST_REPLY_MB << 20 {
-        return Err(too_large());
+        return Err(net::too_large(LARGEST_REPLY_MB).into());
     }
     if assembler.has_ending() {
         assembler.finish(sink)

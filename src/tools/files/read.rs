@@ -19,6 +19,9 @@ const LARGEST_IMAGE: u64 = 10 << 20;
 /// Up to this size, reading takes less time than handing the work to another thread.
 const SMALL_FILE: u64 = 1 << 20;
 
+const NOT_UTF_8: &str =
+    "\n[This is not UTF-8, so characters were lost. Convert it with a command, such as iconv -f gb18030]";
+
 pub struct ReadFile;
 
 #[async_trait]
@@ -92,6 +95,9 @@ impl Page {
             () if bytes.contains(&0) => bail!("this is a binary file of {size} bytes, not text"),
             () if bytes.is_empty() && self.first_line > 1 => bail!("the file ends at line {}", skipped + 1),
             () if bytes.is_empty() => Ok("(the file is empty)".to_owned().into()),
+            () if str::from_utf8(&bytes).is_err_and(|error| error.error_len().is_some()) => {
+                Ok((self.cut(&bytes, size) + NOT_UTF_8).into())
+            }
             () => Ok(self.cut(&bytes, size).into()),
         }
     }

@@ -162,10 +162,14 @@ impl Walk {
     {
         let stop = CancellationToken::new();
         let _stop_when_dropped = stop.clone().drop_guard();
-        let room = self.cx.result_limit;
+        let (room, skips) =
+            (self.cx.result_limit, self.root.is_dir() && self.cx.workspace().root.join(".gitignore").exists());
         let mut found = tokio::task::spawn_blocking(move || self.collect(depth, describe, &stop)).await?;
         found.sort_by(|a, b| a.split(':').next().cmp(&b.split(':').next()));
         Ok(match found.concat() {
+            all if all.is_empty() && skips => {
+                format!("{if_none} What .gitignore names was skipped; give it as `path` to look there.")
+            }
             all if all.is_empty() => if_none.to_owned(),
             all if all.len() <= room => all,
             all => {

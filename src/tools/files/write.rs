@@ -83,6 +83,7 @@ fn declare(arguments: &Value, cx: &CallContext, rewrite: Rewrite) -> Result<Effe
 
 fn plan(arguments: &Value, cx: &CallContext, rewrite: Rewrite) -> Result<Change> {
     let path = real_path(&path_of(arguments, cx));
+    ensure!(!text(arguments, "path")?.ends_with('/'), "`path` must name a file; its folders are made as needed");
     let before = path.exists().then(|| present_content(&path, cx)).transpose()?;
     let after = rewrite(before.as_deref(), arguments)?;
     let marks = |bytes: &[u8]| memmem::find_iter(bytes, MARK).count();
@@ -126,7 +127,7 @@ fn apply(change: Change, cx: &CallContext) -> Result<Output> {
     let written = change
         .path
         .parent()
-        .map_or(Ok(()), fs::create_dir_all)
+        .map_or(Ok(()), |folder| Ok(fs::create_dir_all(folder)?))
         .and_then(|()| disk::replace(&change.path, &change.after, disk::ORDINARY));
     written.with_context(|| format!("cannot write {shown}"))?;
     cx.journal.set_note(&seen_key(&change.path), version(&change.path.metadata()?));
