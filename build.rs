@@ -2,8 +2,8 @@
 
 use std::env::var;
 
-fn main() {
-    println!("cargo::rerun-if-changed=build.rs");
+fn main() -> std::io::Result<()> {
+    println!("cargo::rerun-if-changed=startup.ld");
     let is = |name: &str, value: &str| var(name).is_ok_and(|set| set == value);
     // mold and gold do not take a script that only adds a section.
     let flags = var("CARGO_ENCODED_RUSTFLAGS").unwrap_or_default();
@@ -16,6 +16,10 @@ fn main() {
         // At a fixed address, the loader need not rewrite 80,000 pointers at every start.
         println!("cargo::rustc-link-arg-bins=-no-pie");
         // The code that a run needs lies together, so a tenth of the binary is paged in instead of half.
-        println!("cargo::rustc-link-arg-bins=-T{}/startup.ld", var("CARGO_MANIFEST_DIR").unwrap_or_default());
+        // A copy, since two checkouts that share a target folder also share this script's output.
+        let order = format!("{}/startup.ld", var("OUT_DIR").unwrap_or_default());
+        std::fs::write(&order, include_str!("startup.ld"))?;
+        println!("cargo::rustc-link-arg-bins=-T{order}");
     }
+    Ok(())
 }

@@ -21,8 +21,9 @@ Answer = Callable[[str, bytes], Awaitable[bytes]]
 
 
 def events(deltas: list[Json], finish: str) -> bytes:
-    chunks: list[Json] = [{"choices": [{"index": 0, "delta": delta}]} for delta in deltas]
-    usage = {"prompt_tokens": 9, "completion_tokens": 9}
+    opening: Json = {"role": "assistant", "content": ""}
+    chunks: list[Json] = [{"id": "c", "created": 1, "choices": [{"index": 0, "delta": d}]} for d in [opening, *deltas]]
+    usage = {"prompt_tokens": 9, "completion_tokens": 9, "total_tokens": 18}
     chunks.append({"choices": [{"index": 0, "delta": {}, "finish_reason": finish}], "usage": usage})
     return "".join(f"data: {json.dumps(chunk)}\n\n" for chunk in chunks).encode() + b"data: [DONE]\n\n"
 
@@ -59,13 +60,13 @@ class Rig:
         self.home.mkdir()
         self.work.mkdir()
         self.env = {"PATH": os.environ["PATH"], "HOME": str(self.home), "AGENT_HOME": str(self.home / "agent")}
-        self.answer = script(say("Done."))
+        self.answer, self.content_type = script(say("Done.")), "text/event-stream"
         loop = asyncio.new_event_loop()
         context = self._certificate() if tls else None
         server = loop.run_until_complete(asyncio.start_server(self._serve, "127.0.0.1", 0, ssl=context, backlog=2048))
         threading.Thread(target=loop.run_forever, daemon=True).start()
         self.url = f"http{'s' * tls}://127.0.0.1:{server.sockets[0].getsockname()[1]}/v1"
-        self.env |= {"MODEL_BASE_URL": self.url, "MODEL_NAME": "m", "MODEL_API_KEY": "bench-key-0123456789"}
+        self.env |= {"MODEL_BASE_URL": self.url, "MODEL_NAME": "m", "MODEL_API_KEY": "made-up-" + "0123456789" * 4}
 
     def _certificate(self) -> ssl.SSLContext:
         key, certificate = str(self.home / "key"), str(self.home / "certificate")
@@ -83,7 +84,8 @@ class Rig:
                 head = (await reader.readuntil(b"\r\n\r\n")).decode().lower()
                 length = int(head.partition("content-length:")[2].partition("\r")[0] or 0)
                 reply = await self.answer(head.split()[1], await reader.readexactly(length))
-                writer.write(b"HTTP/1.1 200 OK\r\ncontent-length: %d\r\n\r\n%s" % (len(reply), reply))
+                head = f"HTTP/1.1 200 OK\r\ncontent-type: {self.content_type}\r\ntransfer-encoding: chunked\r\n\r\n"
+                writer.write(head.encode() + b"%x\r\n%s\r\n0\r\n\r\n" % (len(reply), reply))
                 await writer.drain()
         except (OSError, asyncio.IncompleteReadError):
             writer.close()
@@ -92,10 +94,11 @@ class Rig:
         (self.home / "agent").mkdir(exist_ok=True)
         (self.home / "agent/config.toml").write_text(toml)
 
-    def run(self, *argv: str, stdin: bytes = b"") -> tuple[float, str]:
+    def run(self, *argv: str, stdin: bytes | None = None) -> tuple[float, str]:
         """Milliseconds and standard output of a command that must succeed."""
         started = time.perf_counter()
-        done = subprocess.run(argv, cwd=self.work, env=self.env, input=stdin, capture_output=True, check=False)
+        source = subprocess.DEVNULL if stdin is None else None
+        done = subprocess.run(argv, cwd=self.work, env=self.env, stdin=source, input=stdin, capture_output=True, check=False)
         elapsed = (time.perf_counter() - started) * 1000
         if done.returncode:
             raise RuntimeError(f"{argv[:4]} ended with {done.returncode}: {done.stderr.decode()[-500:]}")

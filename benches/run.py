@@ -33,11 +33,11 @@ def bench(name: str, usual: int) -> Callable[[Bench], None]:
     return lambda measure: BENCHES.append((name, usual, measure))
 
 
-def median(rig: Rig, *argv: str, stdin: bytes = b"", runs: int = 5) -> float:
+def median(rig: Rig, *argv: str, stdin: bytes | None = None, runs: int = 5) -> float:
     return statistics.median([rig.run(*argv, stdin=stdin)[0] for _ in range(runs + 1)][1:])
 
 
-def timed(rig: Rig, *words: str, stdin: bytes = b"", runs: int = 5) -> str:
+def timed(rig: Rig, *words: str, stdin: bytes | None = None, runs: int = 5) -> str:
     return f"{median(rig, AGENT, *words, stdin=stdin, runs=runs):,.1f} ms"
 
 
@@ -45,6 +45,20 @@ def tool_ms(rig: Rig, name: str, arguments: Json) -> float:
     """The time inside the tool, without the start of the process."""
     outputs = [rig.run(AGENT, "tools", "call", name, json.dumps(arguments), "--json")[1] for _ in range(5)]
     return float(statistics.median(json.loads(output)["timing"]["ms"] for output in outputs))
+
+
+def results_ms(rig: Rig, *flags: str) -> list[float]:
+    """The time inside each call of one run."""
+    events = map(json.loads, rig.run(AGENT, "ask", "--events", *flags, "Go.")[1].splitlines())
+    results = [event for event in events if event["type"] == "tool_result"]
+    assert all(result["status"] == "ok" for result in results), results
+    return [result["timing"]["ms"] for result in results]
+
+
+def copy_session(rig: Rig, outcome: str, count: int) -> None:
+    saved = rig.home / "agent/sessions" / (json.loads(outcome)["session"] + ".jsonl")
+    for n in range(count):
+        shutil.copy(saved, saved.with_stem(str(n)))
 
 
 def tree(rig: Rig, files: int) -> None:
@@ -109,8 +123,7 @@ def search(rig: Rig, files: int) -> str:
     tree(rig, files)
     ours, ripgrep = tool_ms(rig, "search_files", {"pattern": "mark77x"}), median(rig, "rg", "mark77x", ".")
     rig.answer = script(*(call("shell", {"command": f"echo {n}"}) for n in range(6)), say("Done."))
-    events = map(json.loads, rig.run(AGENT, "ask", "--events", "Go.")[1].splitlines())
-    later = statistics.median([event["timing"]["ms"] for event in events if event["type"] == "tool_result"][1:])
+    later = statistics.median(results_ms(rig)[1:])
     return f"{ours:,.0f} ms ({ripgrep:,.0f}); {tool_ms(rig, 'list_files', {'glob': 'f77.rs'}):,.0f} ms; {later:.1f} ms"
 
 
@@ -122,11 +135,59 @@ def log(rig: Rig, megabytes: int) -> str:
     return f"{ours:,.0f} ms ({ripgrep:,.0f}); {tool_ms(rig, 'read_file', {'path': 'log', 'offset': megabytes * 25_000}):,.0f} ms"
 
 
+@bench("write_file; edit_file; undo, KB of file", 100)
+def edit(rig: Rig, kilobytes: int) -> str:
+    content = "an ordinary line of a source file 12345\n" * 25 * kilobytes
+    write = call("write_file", {"path": "f", "content": content + "mark"})
+    rig.configure("[models.m]\ncontext_window = 1000000")
+    rig.answer = script(write, call("edit_file", {"path": "f", "old": "mark", "new": "other"}), say("Done."))
+    runs = [[*results_ms(rig, "--allow", "write"), rig.run(AGENT, "undo")[0]] for _ in range(5)]
+    return "; ".join(f"{statistics.median(times):.1f} ms" for times in zip(*runs, strict=True))
+
+
+@bench("fetch_url; an HTTP tool; a script tool, KB of result", 100)
+def outside(rig: Rig, kilobytes: int) -> str:
+    page = "<h2>A title</h2><p>Some <b>words</b>, 和中文 and <a href='/x'>a link</a> in a paragraph of a page.</p>" * 10 * kilobytes
+
+    async def serve_page(_path: str, _body: bytes) -> bytes:
+        return page.encode()
+
+    rig.answer, rig.content_type = serve_page, "text/html"
+    (rig.work / "page").write_text(page)
+    rig.run(AGENT, "tools", "add", "api", "-d", "x", "--read-only", "--url", rig.url)
+    rig.run(AGENT, "tools", "add", "script", "-d", "x", "--read-only", "--", "cat", "page")
+    calls: list[tuple[str, Json]] = [("fetch_url", {"url": rig.url}), ("api", {}), ("script", {})]
+    return "; ".join(f"{tool_ms(rig, name, arguments):.1f} ms" for name, arguments in calls)
+
+
+@bench("calculator; get_time; an MCP tool (with its server's start), calls", 5)
+def small_tools(rig: Rig, count: int) -> str:
+    rig.configure(f'[mcp.s]\ncommand = ["{AGENT}", "mcp", "serve", "-m", "m", "--base-url", "{rig.url}"]\nread_only = true')
+    totals = []
+    for name, key, form in [("calculator", "expr", "{}^20/7"), ("get_time", "timezone", "+8:{}"), ("s__calculator", "expr", "{}+1")]:
+        rig.answer = script(*(call(name, {key: form.format(n)}) for n in range(count)), say("Done."))
+        totals.append(statistics.median(sum(results_ms(rig, "--max-steps", "99")) for _ in range(5)))
+    return "; ".join(f"{total:.1f} ms" for total in totals)
+
+
+@bench("ask; tools; find_tools; doctor, tools of your own", 30)
+def own_tools(rig: Rig, count: int) -> str:
+    entry = 'description = "Looks up record {0} of a system"\nparameters = "id, limit? int"\ncommand = ["true"]\n'
+    rig.configure("".join(f"[tools.t{n}]\n{entry.format(n)}" for n in range(count)))
+    times = [timed(rig, "ask", "Go."), timed(rig, "tools"), f"{tool_ms(rig, 'find_tools', {'query': 'record 7'}):.1f} ms"]
+    rig.answer = script(call("calculator", {"expr": "123*456"}), say("56088"))
+    return "; ".join([*times, timed(rig, "doctor")])
+
+
+@bench("sessions search, sessions of 100 KB in Chinese", 100)
+def long_sessions(rig: Rig, count: int) -> str:
+    copy_session(rig, rig.run(AGENT, "ask", "--json", stdin="这是一段普通的中文对话。".encode() * 2_800)[1], count)
+    return timed(rig, "sessions", "search", "北京", runs=3)
+
+
 @bench("sessions; search; ask -c, saved sessions", 5_000)
 def sessions(rig: Rig, count: int) -> str:
-    saved = rig.home / "agent/sessions" / (json.loads(rig.run(AGENT, "ask", "--json", "Go.")[1])["session"] + ".jsonl")
-    for n in range(count):
-        shutil.copy(saved, saved.with_stem(str(n)))
+    copy_session(rig, rig.run(AGENT, "ask", "--json", "Go.")[1], count)
     return "; ".join([timed(rig, "sessions"), timed(rig, "sessions", "search", "北京", runs=1), timed(rig, "ask", "-c", "Go.")])
 
 

@@ -136,7 +136,7 @@ impl Turn<'_> {
                     "{size}, and no tool is there to read it in parts; send less, or allow tools"
                 )));
             }
-            let lines = user.text.lines().count();
+            let lines = memchr::memchr_iter(b'\n', user.text.as_bytes()).count() + 1;
             let rest =
                 format!("the whole message, {lines} lines, is in {}: search it or read it in parts", file.display());
             let text = text::without_middle(&user.text, (room / 2).min(8_000), &rest);

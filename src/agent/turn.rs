@@ -44,13 +44,16 @@ impl Input {
     }
 }
 
-/// Joins two texts. Piped input can be large, so one that stands alone is not copied.
-fn paragraphs(first: String, second: String) -> String {
-    match (first.is_empty(), second.is_empty()) {
-        (true, _) => second,
-        (_, true) => first,
-        _ => first + "\n\n" + &second,
+/// Joins two texts. The second may be large piped input, which is not copied.
+fn paragraphs(mut first: String, mut second: String) -> String {
+    if second.is_empty() {
+        return first;
     }
+    if !first.is_empty() {
+        first.push_str("\n\n");
+        second.insert_str(0, &first);
+    }
+    second
 }
 
 /// A source of background for a question, such as memory.

@@ -143,7 +143,7 @@ async fn prepare(
     let mut input = Input::default();
     if !flags.no_stdin && !io::stdin().is_terminal() {
         let piped = read_stdin(!typed.is_empty(), terminal.clone()).await?;
-        attach::add_bytes(&mut input, &piped, None, &|text| terminal.notice(text)).map_err(misuse)?;
+        attach::add_bytes(&mut input, piped, None, &|text| terminal.notice(text)).map_err(misuse)?;
     }
     let attached = flags.attachments(common, terminal)?;
     let has_prompt = !typed.trim().is_empty() || !input.material.trim().is_empty() || !flags.files.is_empty();

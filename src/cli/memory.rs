@@ -106,7 +106,7 @@ pub async fn run(flags: Flags, common: &Common) -> Result<()> {
                 );
                 let file = std::fs::File::open(common.path(path)).with_context(|| format!("cannot read {name}"))?;
                 let content =
-                    attach::decode(&attach::read_within_limit(file, &name)?, &name, &|text| terminal.notice(text))?;
+                    attach::decode(attach::read_within_limit(file, &name)?, &name, &|text| terminal.notice(text))?;
 
                 let added = memory.add_document(&source_of(path, common)?, &content, here, &sink).await?;
                 terminal.clear();

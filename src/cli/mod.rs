@@ -49,12 +49,22 @@ fn misuse(error: anyhow::Error) -> anyhow::Error {
     Misuse(error).into()
 }
 
-pub async fn run(Cli { command, common, ask }: Cli) -> u8 {
+/// Runs a command to its end, and returns its exit status.
+pub fn run(Cli { command, common, ask }: Cli) -> u8 {
     signals::ignore_file_size_limit();
-    let ended = match command {
-        None => ask::run(None, ask, &common).await,
-        Some(command) => dispatch(command, &common).await,
+    // One thread is enough to wait on a model, and starts fastest. Blocking work goes to others as it comes.
+    let runtime = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
+        Ok(runtime) => runtime,
+        Err(error) => return report(&error.into()),
     };
+    let ended = runtime.block_on(async {
+        match command {
+            None => ask::run(None, ask, &common).await,
+            Some(command) => dispatch(command, &common).await,
+        }
+    });
+    // A thread may still be blocked on input that never comes.
+    runtime.shutdown_background();
     ended.unwrap_or_else(|error| {
         let status = report(&error);
         signals::received().unwrap_or(status)
@@ -94,7 +104,7 @@ fn describe(error: &anyhow::Error) -> String {
 }
 
 /// Shows an error, and returns its exit status.
-pub fn report(error: &anyhow::Error) -> u8 {
+fn report(error: &anyhow::Error) -> u8 {
     ui::error(&describe(error));
     if error.is::<Misuse>() { MISUSE } else { FAILURE }
 }

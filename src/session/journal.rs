@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::fs::{File, OpenOptions};
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Seek, Write};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
@@ -16,6 +16,7 @@ use crate::redact::Secrets;
 use crate::sync::Locked;
 use crate::workspace::undo::{Change, Snapshot};
 
+const WRITE_BUFFER: usize = 1 << 16;
 const OUTSIDE_CONTENT: &str = "outside_content";
 /// The names of the tools that the finder has turned up.
 pub const FOUND_TOOLS: &str = "found_tools";
@@ -67,14 +68,16 @@ impl Log {
             at: line.at,
             parent: None,
         });
-        let mut bytes = Vec::new();
-        for line in header.iter().chain([line]) {
-            serde_json::to_writer(&mut bytes, &redacted(line, secrets)?)?;
-            bytes.push(b'\n');
-        }
-        // One write a record, taken back if it was partial.
-        file.write_all(&bytes).inspect_err(|_| drop(file.set_len(self.length)))?;
-        self.length += bytes.len() as u64;
+        // An ordinary record is one write. One that fails partway is taken back.
+        let write = || {
+            let mut writer = BufWriter::with_capacity(WRITE_BUFFER, &*file);
+            for line in header.iter().chain([line]) {
+                serde_json::to_writer(&mut writer, &redacted(line, secrets)?)?;
+                writer.write_all(b"\n")?;
+            }
+            writer.into_inner()?.stream_position()
+        };
+        self.length = write().inspect_err(|_| drop(file.set_len(self.length)))?;
         self.on_first_write.take().into_iter().for_each(|mark| mark());
         Ok(())
     }

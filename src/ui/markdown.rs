@@ -181,7 +181,7 @@ fn inline(previous: char, text: &str, base: Style, complete: bool, paint: Paint)
             }
             "*" if after.starts_with(|c: char| c.is_ascii_digit() || c == '(' || c == '.') => Some(None),
             "~" | "\\" => (!after.is_empty()).then_some(None),
-            _ if marker.starts_with('*') => closing_stars(after, marker, complete).map(Some),
+            _ if marker.starts_with('*') => closing_stars(after, marker, complete),
             _ => after.find(marker).map(Some),
         };
         spans.push((base, text[at..start].into()));
@@ -211,12 +211,15 @@ fn inline(previous: char, text: &str, base: Style, complete: bool, paint: Paint)
     (spans, text.len())
 }
 
-/// Stars close nothing after a space or a backslash, and a single one closes nothing beside another.
-fn closing_stars(text: &str, stars: &str, complete: bool) -> Option<usize> {
-    let stands_alone = |after: &str| !after.starts_with('*') && (complete || !after.is_empty());
-    let closes =
-        |end: &usize| !text[..*end].ends_with([' ', '\\', '*']) && (stars != "*" || stands_alone(&text[end + 1..]));
-    text.match_indices(stars).map(|(end, _)| end).find(closes)
+/// Where the emphasis ends; `Some(None)` if these stars open none, and `None` if more text is needed to tell.
+fn closing_stars(text: &str, stars: &str, complete: bool) -> Option<Option<usize>> {
+    let is_whole_run = |end: &usize| {
+        let (before, after) = (&text[..*end], &text[end + stars.len()..]);
+        !before.ends_with(['\\', '*']) && (stars != "*" || !after.starts_with('*') && (complete || !after.is_empty()))
+    };
+    let end = text.match_indices(stars).map(|(end, _)| end).find(is_whole_run)?;
+    // After a space they open emphasis of their own, as the second do in `**kwargs and **this**`.
+    Some((!text[..end].ends_with(' ')).then_some(end))
 }
 
 #[cfg(test)]
