@@ -2,7 +2,11 @@
 
 #[cfg(target_os = "linux")]
 mod linux;
-#[cfg(not(target_os = "linux"))]
+#[cfg(any(not(target_os = "linux"), test))]
+#[cfg_attr(
+    target_os = "linux",
+    allow(dead_code, reason = "compiled with the tests, so that it cannot go stale unseen")
+)]
 mod macos;
 #[cfg(target_os = "linux")]
 mod mounts;
