@@ -10,6 +10,8 @@ use tempfile::NamedTempFile;
 
 pub const PRIVATE: u32 = 0o600;
 pub const ORDINARY: u32 = 0o666;
+/// How the name of a file begins until it is whole.
+pub const DRAFT: &str = ".draft-";
 
 pub fn create_private_dir(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
@@ -37,7 +39,7 @@ pub fn replace_with(path: &Path, new_mode: u32, write: impl FnOnce(&mut NamedTem
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let old = fs::metadata(path).ok();
     let mode = Permissions::from_mode(if old.is_some() { PRIVATE } else { new_mode });
-    let mut draft = tempfile::Builder::new().prefix(".draft-").permissions(mode).tempfile_in(folder)?;
+    let mut draft = tempfile::Builder::new().prefix(DRAFT).permissions(mode).tempfile_in(folder)?;
     write(&mut draft)?;
     if let Some(old) = old {
         // Only root may give a file away; for others the owner is already right.

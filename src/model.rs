@@ -92,11 +92,6 @@ impl Request<'_> {
         self.preamble.tokens() + tokens_of(self.messages)
     }
 
-    /// Whether a check has sent an answer to this question back.
-    pub(crate) fn was_sent_back(&self) -> bool {
-        self.turn().iter().skip(1).any(|message| matches!(message, Message::User(_)))
-    }
-
     /// The messages since the user last spoke, that one included.
     pub(crate) fn turn(&self) -> &[Message] {
         &self.messages[turn_start(self.messages).unwrap_or(0)..]
@@ -176,6 +171,8 @@ pub enum Failure {
     Key,
     /// The account has no credit.
     Quota,
+    /// The request was refused for what it says or shows.
+    Content,
     /// The same request would fail again.
     Fatal,
 }

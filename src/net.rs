@@ -227,7 +227,8 @@ pub fn content_type(response: &Response) -> String {
 
 /// A body as text, in the character set that its type names, or that a web page names at its top.
 pub fn decode<'a>(body: &'a [u8], content_type: &str) -> Cow<'a, str> {
-    let top = if content_type.contains("html") { &body[..body.len().min(1_024)] } else { &[] };
+    let top =
+        if content_type.is_empty() || content_type.contains("html") { &body[..body.len().min(1_024)] } else { &[] };
     let declared = [content_type, &String::from_utf8_lossy(top).to_lowercase()].into_iter().find_map(|place| {
         let label = place.split_once("charset=")?.1.trim_start_matches(['"', '\'']);
         encoding_rs::Encoding::for_label(label.split(['"', '\'', ';', '>', ' ', '/']).next()?.as_bytes())

@@ -30,10 +30,13 @@ pub fn parse(text: &str) -> Result<Value> {
         return serde_json::from_str(text).context("the schema is not valid JSON");
     }
     let (mut properties, mut required) = (Map::new(), Vec::new());
-    for field in text.split([',', '，', '\n']).map(str::trim).filter(|field| !field.is_empty()) {
+    // After a colon, `、` is part of a description.
+    let fields =
+        text.split([',', '，', '\n']).flat_map(|part| part.split(move |c| c == '、' && !part.contains([':', '：'])));
+    for field in fields.map(str::trim).filter(|field| !field.is_empty()) {
         let (declaration, description) = field.split_once([':', '：']).unwrap_or((field, ""));
-        let optional = declaration.contains('?');
-        let declaration = declaration.replace('?', "");
+        let optional = declaration.contains(['?', '？']);
+        let declaration = declaration.replace(['?', '？'], "");
         let (name, mut property) = match declaration.split_whitespace().collect::<Vec<_>>()[..] {
             [name] => match short_type(description.trim()) {
                 // `age: int` can only mean a type.

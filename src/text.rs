@@ -66,6 +66,13 @@ pub fn without_thousands_commas(text: &str) -> String {
     joined
 }
 
+/// `text` with only the commas that change a number: 1,5 is not 15.
+pub fn without_idle_commas(text: &str) -> String {
+    let text = without_thousands_commas(text);
+    let counts = |at: usize| text[..at].ends_with(char::is_numeric) && text[at + 1..].starts_with(char::is_numeric);
+    text.char_indices().filter(|(at, c)| *c != ',' || counts(*at)).map(|(_, c)| c).collect()
+}
+
 pub fn hex(bytes: &[u8]) -> String {
     bytes.iter().fold(String::new(), |mut hex, byte| {
         let _ = write!(hex, "{byte:02x}");
@@ -130,12 +137,14 @@ pub fn shell_quote(word: &str) -> String {
 }
 
 pub fn is_yes(answer: &str) -> bool {
-    matches!(
-        answer.to_lowercase().as_str(),
-        "y" | "yes" | "yes please" | "ok" | "okay" | "sure" | "是" | "是的" | "好" | "好的" | "可以"
-    )
+    is_one_of(answer, "y|ｙ|yes|yes please|ok|okay|sure|是|是的|好|好的|可以|行")
 }
 
 pub fn is_no(answer: &str) -> bool {
-    matches!(answer.to_lowercase().as_str(), "n" | "no" | "否" | "不")
+    is_one_of(answer, "n|ｎ|no|否|不")
+}
+
+fn is_one_of(answer: &str, spellings: &str) -> bool {
+    let answer = answer.trim_end_matches(['.', '!', '。', '！']).to_lowercase();
+    spellings.split('|').any(|spelling| spelling == answer)
 }

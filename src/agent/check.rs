@@ -34,13 +34,14 @@ pub enum Verdict {
 pub struct Reviews(HashMap<usize, usize>);
 
 impl Reviews {
-    pub async fn review(&mut self, turn: &Turn<'_>, mut answer: String) -> Result<Verdict, Stop> {
+    pub async fn review(&mut self, turn: &mut Turn<'_>, mut answer: String) -> Result<Verdict, Stop> {
         for (index, check) in turn.agent.checks.iter().enumerate() {
             let round = self.0.entry(index).or_default();
             match check.review(&answer, *round, turn).await? {
                 Verdict::Accept(tidied) => answer = tidied,
                 Verdict::Revise(feedback) => {
                     *round += 1;
+                    turn.reshaping = check.schema().is_some();
                     let feedback = turn.agent.policy.secrets.redact(&feedback).into_owned();
                     turn.cx.notice(&format!("the answer was sent back: {}", text::one_line(&feedback, 120)));
                     return Ok(Verdict::Revise(feedback));

@@ -36,7 +36,7 @@ struct Streaming {
 impl Turn<'_> {
     pub(super) async fn ask_model(&mut self) -> Result<Step, Stop> {
         let claim = self.cx.claim_step(&self.agent.limits)?;
-        let preamble = prompt::preamble(self.agent, self.session);
+        let preamble = prompt::preamble(self.agent, &self.session.journal, self.reshaping);
         if preamble != self.session.preamble {
             self.session.record(Record::Preamble(preamble));
         }
@@ -70,7 +70,7 @@ impl Turn<'_> {
 
     /// A question that is refused for what it says would spoil every later request, so the next one replaces it.
     fn note_refusal(&self, error: &ModelError) {
-        if error.kind == Failure::Fatal && self.cx.depth == 0 && self.session.request().turn().len() == 1 {
+        if error.kind == Failure::Content && self.cx.depth == 0 && self.session.request().turn().len() == 1 {
             self.session.journal.set_note(REFUSED, true.into());
         }
     }

@@ -70,6 +70,8 @@ pub struct Turn<'a> {
     /// The text of the reply that is streaming, to be kept if the run stops.
     pub(super) streamed: Mutex<String>,
     pub(super) model: Option<String>,
+    /// The last answer was sent back for its shape.
+    pub(super) reshaping: bool,
     calls: Vec<CallSummary>,
 }
 
@@ -82,7 +84,7 @@ pub async fn time_limit(limit: Option<Duration>) -> Stop {
 impl<'a> Turn<'a> {
     pub(crate) fn new(agent: &'a Agent, session: &'a mut Session, cx: &'a Context) -> Self {
         session.journal.redact_with(&agent.policy.secrets);
-        Self { agent, session, cx, streamed: Mutex::default(), model: None, calls: Vec::new() }
+        Self { agent, session, cx, streamed: Mutex::default(), model: None, reshaping: false, calls: Vec::new() }
     }
 
     pub(super) async fn begin(&mut self, Input { typed, material, images }: Input) {

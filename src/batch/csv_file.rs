@@ -110,6 +110,7 @@ pub fn inputs(mut lines: impl Iterator<Item = Result<String>> + Send + 'static, 
     };
     if let [only] = &columns[..]
         && wanted.is_empty()
+        && !key(template).contains(&format!("{{{}}}", key(only)))
     {
         let only = text::one_line(only, 60);
         bail!("is the first line a header? If so, write {{{only}}} in --template; if it is a row, pipe the file in");

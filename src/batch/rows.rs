@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader, Read};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use encoding_rs::Encoding;
 use serde_json::{Map, Value};
 
@@ -132,19 +132,20 @@ fn text_lines(mut reader: impl BufRead + Send, transcoded: bool) -> impl Iterato
 }
 
 fn prompt(template: &str, input: &Value) -> Result<String> {
-    if template::names(template).is_empty() {
-        let whole = json::plain(input);
-        let has_gap = template.contains("{}") && input.is_string();
-        return Ok(if has_gap { template.replace("{}", &whole) } else { format!("{template}\n\n{whole}") });
-    }
-    let mut has_content = false;
-    let prompt = template::fill(template, |name| {
+    let is_field =
+        |name: &str| input.as_object().is_some_and(|fields| fields.keys().any(|field| key(field) == key(name)));
+    let mut has_content = None;
+    let prompt = template::fill_with_names(template, is_field, |name| {
         let value = json::plain(field(input, name, template)?);
-        has_content |= !value.trim().is_empty();
+        *has_content.get_or_insert(false) |= !value.trim().is_empty();
         Ok(Some(value))
     })?;
-    ensure!(has_content, "this row is empty where the prompt would come from");
-    Ok(prompt)
+    match has_content {
+        Some(true) => Ok(prompt),
+        Some(false) => bail!("this row is empty where the prompt would come from"),
+        None if template.contains("{}") && input.is_string() => Ok(template.replace("{}", &json::plain(input))),
+        None => Ok(format!("{template}\n\n{}", json::plain(input))),
+    }
 }
 
 fn field<'a>(input: &'a Value, name: &str, template: &str) -> Result<&'a Value> {

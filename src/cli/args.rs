@@ -64,10 +64,13 @@ pub enum Command {
     Sessions(super::sessions::Flags),
     /// Show what happened in a session, step by step
     Trace(super::sessions::TraceFlags),
-    /// Put back the files that file tools changed in their last turn
+    /// Put back the files that the last turn's file tools changed
     Undo {
         /// The session [default: the last one here]
         id: Option<String>,
+        /// If the last turn changed no file, take the latest that did
+        #[arg(long)]
+        earlier: bool,
     },
     /// List, add, search and remove long-term memories
     Memory(super::memory::Flags),

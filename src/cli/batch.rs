@@ -53,7 +53,9 @@ fn shard(text: &str) -> Result<(u64, u64)> {
 }
 
 fn encoding(name: &str) -> Result<&'static Encoding> {
-    Encoding::for_label(name.as_bytes()).context("try gbk, gb18030, big5, shift_jis, windows-1252 or utf-16le")
+    // Windows calls GBK by its code page.
+    Encoding::for_label(name.to_lowercase().replace("cp936", "gbk").as_bytes())
+        .context("try gbk, gb18030, big5, shift_jis, windows-1252 or utf-16le")
 }
 
 pub async fn run(flags: Flags, common: &Common) -> Result<u8> {

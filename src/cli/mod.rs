@@ -88,7 +88,7 @@ async fn dispatch(command: Command, common: &Common) -> Result<u8> {
         Command::Mcp(flags) => stoppable(async { mcp::run(flags, common).await.map(succeeded) }).await,
         Command::Sessions(flags) => sessions::run(flags, common).map(succeeded),
         Command::Trace(flags) => sessions::trace(flags, common).map(succeeded),
-        Command::Undo { id } => sessions::undo(id, common).await.map(succeeded),
+        Command::Undo { id, earlier } => sessions::undo(id, earlier, common).await.map(succeeded),
         Command::Memory(flags) => memory::run(flags, common).await.map(succeeded),
         Command::Trust { revoke } => trust::run(revoke, common).map(succeeded),
         Command::Setup => crate::repl::first_run::set_up(&common.settings()?).await.map_err(misuse).map(succeeded),

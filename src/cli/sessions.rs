@@ -132,10 +132,10 @@ pub fn trace(flags: TraceFlags, common: &Common) -> Result<()> {
     ui::print(&format!("curl -N {} {headers} -d @- <<'JSON'\n{body}\nJSON", text::shell_quote(&url)))
 }
 
-pub async fn undo(id: Option<String>, common: &Common) -> Result<()> {
+pub async fn undo(id: Option<String>, earlier: bool, common: &Common) -> Result<()> {
     let store = store(common)?;
     let mut session = store
         .resume(&given_or_latest(id, &store)?, || ui::tell("waiting for the run that is using the session"))
         .await?;
-    listings::undone(&session.undo()?, &store.folder, common.json)
+    listings::undone(&session.undo(earlier)?, &store.folder, common.json)
 }

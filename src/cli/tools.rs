@@ -198,7 +198,7 @@ async fn add(tool: Declaration, options: &Options, settings: Settings) -> Result
     let places = tool.target.command.iter().chain(&tool.target.url).chain(&tool.target.headers);
     let mut placeholders: Vec<String> = places.flat_map(|text| template::names(&text.replace("${", ""))).collect();
     // Other braces are the command's own, as in awk '{print $1}'.
-    placeholders.retain(|name| name.chars().all(|c| c.is_alphanumeric() || c == '_' || c == '-'));
+    placeholders.retain(|name| name.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c)));
     placeholders.sort();
     placeholders.dedup();
     let declared = tool.parameters.as_deref().map(crate::schema::parse).transpose().context("--parameters")?;

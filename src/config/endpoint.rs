@@ -175,7 +175,11 @@ impl Settings {
         };
         let own_key = match (&entry.api_key, &entry.api_key_env) {
             (Some(value), _) => {
-                let way_out = if name == Some(super::CHOSEN_MODEL) { ", which `agent setup` changes" } else { "" };
+                let way_out = if name.is_some_and(|name| name.starts_with(super::CHOSEN_MODEL)) {
+                    ", which `agent setup` changes"
+                } else {
+                    ""
+                };
                 Some(Key {
                     value: self.environment.expand(value)?,
                     source: format!("api_key in {url_source}{way_out}"),

@@ -22,7 +22,7 @@ use crate::context::Limits;
 use crate::disk;
 use crate::redact::Secrets;
 
-/// The name under `[models]` that `agent setup` writes.
+/// How the names under `[models]` that `agent setup` writes begin.
 pub const CHOSEN_MODEL: &str = "main";
 
 /// What a caller chooses for a run. The command line's flags fill it in.
@@ -193,7 +193,10 @@ impl Settings {
             secrets.add_variable(name, value.rsplit(' ').next().unwrap_or_default());
         }
         let urls = file.tools.values().map(|tool| &tool.url).chain(file.mcp.values().map(|server| &server.url));
-        urls.flatten().for_each(|url| secrets.add_variable("", &environment.expand(url).unwrap_or_default()));
+        let in_query = urls.flatten().flat_map(|url| url.split(['?', '&'])).filter_map(|pair| pair.split_once('='));
+        for (name, value) in in_query.filter(|(_, value)| value.starts_with("${")) {
+            secrets.add_variable(name, &environment.expand(value).unwrap_or_default());
+        }
         // Whatever its name, a variable that goes into a header or is handed to a script is not for the model.
         let in_headers =
             file.tools.values().flat_map(|tool| tool.headers.values()).flat_map(|value| crate::template::names(value));

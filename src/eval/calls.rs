@@ -4,6 +4,7 @@ use serde_json::{Map, Value};
 
 use super::case::ExpectedCall;
 use crate::outcome::CallSummary;
+use crate::text::without_idle_commas;
 
 /// What is wrong with the calls, if anything. An empty `expected` means that there should be none.
 pub fn fault(expected: &[ExpectedCall], made: &[CallSummary], no_others: bool) -> Option<String> {
@@ -59,13 +60,7 @@ fn has_fields(given: &Value, accepted: &Map<String, Value>) -> bool {
 
 fn same(given: &Value, accepted: &Value) -> bool {
     // Case, spaces and the punctuation inside names do not count: "New York, NY" is "new york ny".
-    let plain = |text: &str| {
-        let text = crate::text::without_thousands_commas(&text.to_lowercase().replace([' ', '_'], ""));
-        // Between figures a comma still counts: 1,5 is not 15.
-        let counts = |at: usize| text[..at].ends_with(char::is_numeric) && text[at + 1..].starts_with(char::is_numeric);
-        let kept = text.char_indices().filter(|(at, c)| *c != ',' || counts(*at));
-        kept.map(|(_, c)| if c == '\'' { '"' } else { c }).collect::<String>()
-    };
+    let plain = |text: &str| without_idle_commas(&text.to_lowercase()).replace([' ', '_'], "").replace('\'', "\"");
     match (given, accepted) {
         (Value::String(given), Value::String(accepted)) => plain(given) == plain(accepted),
         (Value::Number(given), Value::Number(accepted)) => given.as_f64() == accepted.as_f64(),

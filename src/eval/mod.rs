@@ -128,7 +128,7 @@ fn agent_for(app: &App, case: &Case, scratch: Option<&std::path::Path>) -> Resul
 async fn answer_faults(case: &Case, outcome: &Outcome, judge: &dyn Model, turn: &Turn<'_>) -> Result<Vec<String>> {
     let (expect, answer) = (&case.expect, outcome.answer.as_deref().unwrap_or_default());
     let lower = answer.to_lowercase();
-    let spellings = [text::without_thousands_commas(&lower), lower];
+    let spellings = [text::without_idle_commas(&lower), lower];
     let holds = |wanted: &&String| spellings.iter().any(|answer| answer.contains(&wanted.to_lowercase()));
     let mut faults: Vec<String> = expect
         .contains

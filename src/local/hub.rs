@@ -96,6 +96,16 @@ impl Source {
         let _ = std::fs::remove_file(self.store.join(file));
     }
 
+    /// Removes what a run that was killed left half written.
+    pub fn discard_drafts(&self) {
+        let names = std::fs::read_dir(&self.store)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .flat_map(|entry| entry.file_name().into_string());
+        names.filter(|name| name.starts_with(disk::DRAFT)).for_each(|name| self.discard(&name));
+    }
+
     /// Keeps other processes from downloading or converting the same files, until the handle is dropped.
     pub async fn lock(&self, sink: Sink<'_>) -> Result<File> {
         let handle = disk::open_private(&self.store.join("lock"), OpenOptions::new().append(true))

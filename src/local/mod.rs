@@ -52,6 +52,7 @@ impl LocalModel {
         if self.is_installed() {
             return Ok(());
         }
+        self.source.discard_drafts();
         // The small file first: it says whether the large one is of any use.
         granite::Config::parse(&std::fs::read(self.source.fetch(CONFIG, sink).await?)?)?;
         self.source.fetch(TEMPLATE, sink).await?;

@@ -27,7 +27,7 @@ impl Router {
             .filter(|message| matches!(message, Message::Tool(result) if result.status == CallStatus::Error));
         if failed.count() >= FAILED_CALLS {
             Some("its calls keep failing")
-        } else if request.was_sent_back() {
+        } else if turn.iter().skip(1).any(|message| matches!(message, Message::User(_))) {
             Some("its answer was sent back")
         } else {
             (request.tokens() > self.small.info().window.unwrap_or(ASSUMED_WINDOW) * 3 / 4)

@@ -86,7 +86,7 @@ impl Repl {
             "model" => self.change_model(rest).await?,
             "tools" => listings::tools(&self.app.agent, false)?,
             "plan" => self.plan(rest).await?,
-            "undo" => listings::undone(&self.session.undo()?, &self.app.settings.folder, false)?,
+            "undo" => listings::undone(&self.session.undo(true)?, &self.app.settings.folder, false)?,
             "rights" => self.rights(rest)?,
             "memory" => self.memory(rest).await?,
             "compact" => self.compact().await?,
@@ -155,7 +155,9 @@ impl Repl {
             }
             settings.options.model = Some(name.to_owned());
             self.app.agent.model = setup::models::main(&settings, &self.app.http, &|text| self.terminal.notice(text))?;
+            self.model_options = settings.options.clone();
         }
+        settings.options = self.model_options.clone();
         ui::print(&self.app.agent.model.info().name)?;
         if configured {
             return Ok(());

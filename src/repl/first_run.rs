@@ -35,16 +35,33 @@ pub async fn set_up(settings: &Settings) -> Result<()> {
     if file.exists() {
         std::fs::set_permissions(&file, PermissionsExt::from_mode(disk::PRIVATE))?;
     }
+    let name = if entry["provider"] == LOCAL { LOCAL.to_owned() } else { name_for(&entry, settings) };
     settings.edit(false, |document| {
-        let is_embedded = entry["provider"] == LOCAL;
-        document["model"] = toml_edit::value(if is_embedded { LOCAL } else { CHOSEN_MODEL });
-        if !is_embedded {
-            edit::section(document, "models")?.insert(CHOSEN_MODEL, edit::table(&entry));
+        document["model"] = toml_edit::value(&name);
+        if name != LOCAL {
+            // What else the user has written there, such as a price, stays.
+            let saved = edit::section(document, "models")?.entry(&name).or_insert(toml_edit::table());
+            let fields = edit::table(&entry);
+            fields.as_table().into_iter().flatten().for_each(|(key, value)| saved[key] = value.clone());
         }
         Ok(())
     })?;
     ui::tell(&format!("Saved in {}, which only you can read. `agent setup` changes it.\n", file.display()));
     Ok(())
+}
+
+/// The name under `[models]` that this server has already, or else a free one.
+fn name_for(entry: &Value, settings: &Settings) -> String {
+    let server = (entry["provider"].as_str(), entry["base_url"].as_str());
+    let fits = |name: &String| {
+        settings
+            .file
+            .models
+            .get(name)
+            .is_none_or(|known| (known.provider.as_deref(), known.base_url.as_deref()) == server)
+    };
+    let numbered = (2..).map(|number| format!("{CHOSEN_MODEL}{number}"));
+    [CHOSEN_MODEL.to_owned()].into_iter().chain(numbered).find(fits).unwrap_or_default()
 }
 
 /// An entry for `[models]`, or `None` at the end of input.
@@ -63,7 +80,11 @@ async fn choose(tty: &Tty, settings: &Settings) -> Option<Value> {
         let provider = numbered.or(providers::named(&answer).ok().filter(|provider| !provider.base_url.is_empty()));
         let mut entry = match provider {
             Some(provider) => json!({"provider": provider.name}),
-            None if answer.contains([':', '.']) => json!({"base_url": answer}),
+            None if answer.contains("://")
+                || answer.split([':', '/']).nth(1).is_some_and(|port| port.parse::<u16>().is_ok()) =>
+            {
+                json!({"base_url": answer})
+            }
             None if cfg!(feature = "local") && (answer == "0" || answer == LOCAL) => {
                 return Some(json!({"provider": LOCAL}));
             }
@@ -79,7 +100,9 @@ async fn choose(tty: &Tty, settings: &Settings) -> Option<Value> {
         }
         match try_out(&entry, settings).await {
             Ok(models) => {
-                entry["name"] = choose_model(tty, &models, usual).await?.into();
+                let saved =
+                    settings.file.models.get(&name_for(&entry, settings)).and_then(|known| known.name.as_deref());
+                entry["name"] = choose_model(tty, &models, saved.or(usual)).await?.into();
                 return Some(entry);
             }
             Err(error) => ui::error(&format!("{error:#}")),
@@ -98,7 +121,10 @@ async fn try_out(entry: &Value, settings: &Settings) -> Result<Vec<String>> {
         Ok(models) => Ok(models.into_iter().map(|(id, _)| id).collect()),
         Err(error) if error.kind == Failure::Key => bail!("the server refused that key"),
         Err(error) if matches!(error.kind, Failure::Transient(_)) => bail!(error.message),
-        Err(_) => Ok(Vec::new()),
+        Err(error) => {
+            ui::tell(&format!("Its models could not be listed, so it is untested: {}", error.message));
+            Ok(Vec::new())
+        }
     }
 }
 
@@ -109,7 +135,13 @@ async fn choose_model(tty: &Tty, models: &[String], usual: Option<&str>) -> Opti
         ui::tell(&format!("It has {}{more}", models[..models.len().min(MODELS_SHOWN)].join(", ")));
     }
     let default = usual.or(models.first().map(String::as_str));
-    let typed = tty.ask(&format!("Model [{}]: ", text::one_line(default.unwrap_or("the server's own"), 60))).await?;
+    let question = format!("Model [{}]: ", text::one_line(default.unwrap_or("the server's own"), 60));
+    let mut typed = tty.ask(&question).await?;
+    if !(typed.is_empty() || models.is_empty() || models.contains(&typed)) {
+        let nearest = text::did_you_mean(&typed, models.iter().map(String::as_str));
+        ui::tell(&format!("The server does not list that one.{nearest} Type it again if you mean it."));
+        typed = tty.ask(&question).await?;
+    }
     let among_several = default.filter(|_| usual.is_none() && models.len() > 1).map(str::to_owned);
     Some(Some(typed).filter(|name| !name.is_empty()).or(among_several))
 }

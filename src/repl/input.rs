@@ -29,8 +29,11 @@ impl Repl {
                 .map_or_else(|| word.split(char::is_whitespace).next(), |quoted| quoted.split('"').next());
             let word = word.unwrap_or_default().replace('\0', " ");
             // Punctuation or Chinese text may follow the name with no space.
+            let goes_on = |rest: &str| {
+                rest.trim_start_matches(['.', '-', '_', '/']).starts_with(|c: char| c.is_ascii_alphanumeric())
+            };
             let ends =
-                word.char_indices().filter(|(_, c)| !c.is_ascii_alphanumeric()).map(|(end, _)| end).chain([word.len()]);
+                word.char_indices().map(|(end, _)| end).filter(|end| !goes_on(&word[*end..])).chain([word.len()]);
             let Some(name) = ends.rev().map(|end| &word[..end]).find(|name| workspace.absolute(name).is_file()) else {
                 if !word.is_empty() && workspace.absolute(&word).is_dir() {
                     remark(&format!("{word} is a folder, so nothing was attached; the model can list it"));

@@ -15,6 +15,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::agent::Agent;
 use crate::agent::turn::Input;
+use crate::config::Options;
 use crate::context::Context;
 use crate::message::Usage;
 use crate::model::ASSUMED_WINDOW;
@@ -36,6 +37,8 @@ pub struct Repl {
     /// Attachments and command output that go with the next question.
     pending: Input,
     spent: Usage,
+    /// The options as `/model` last changed them.
+    model_options: Options,
     /// Set to leave with this status.
     exit: Option<u8>,
 }
@@ -46,7 +49,16 @@ fn remark(text: &str) {
 
 impl Repl {
     pub fn new(app: App, terminal: Arc<Terminal>, store: Option<Store>, session: Session, pending: Input) -> Self {
-        Self { app, terminal, store, session, pending, spent: Usage::NOTHING, exit: None }
+        Self {
+            model_options: app.settings.options.clone(),
+            app,
+            terminal,
+            store,
+            session,
+            pending,
+            spent: Usage::NOTHING,
+            exit: None,
+        }
     }
 
     pub async fn run(mut self) -> Result<u8> {
@@ -88,7 +100,7 @@ impl Repl {
 
     async fn handle(&mut self, line: &str) -> Result<()> {
         let (word, rest) = line.split_once(char::is_whitespace).map_or((line, ""), |(word, rest)| (word, rest.trim()));
-        match word.strip_prefix('/') {
+        match word.strip_prefix(['/', '／']) {
             _ if line.is_empty() => {}
             _ if matches!(line, "exit" | "quit") => self.exit = Some(0),
             // A question may begin with a path.
@@ -109,11 +121,11 @@ impl Repl {
     async fn ask(&mut self, agent: Agent, mut input: Input) -> Status {
         loop {
             let (cx, started) = (Context::new(self.terminal.clone()), Instant::now());
-            // Keys that are pressed meanwhile would smear the spinner and the answer. They show at the next prompt.
-            let silent = Tty::open().and_then(|tty| tty.echoing(LocalModes::empty()));
+            // An echoed `^C` would wrap the spinner's line, which could then not be cleared.
+            let modes = Tty::open().and_then(|tty| tty.switch(LocalModes::ECHOCTL, LocalModes::empty()));
             let running = self.app.run(&agent, &mut self.session, std::mem::take(&mut input), &cx);
             let (outcome, signal) = signals::cancelling(running, || cx.cancel()).await;
-            drop(silent);
+            drop(modes);
             self.after_signal(signal);
             if self.terminal.verbosity == Verbosity::Verbose {
                 ui::write_err(&ui::timeline::of_last_turn(&self.session).unwrap_or_default());

@@ -5,7 +5,7 @@ mod journal;
 pub mod record;
 pub mod store;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 pub use journal::{FOUND_TOOLS, Journal, PLAN, SAW_REDACTION};
 use record::{Line, Record};
 
@@ -25,6 +25,8 @@ pub struct Session {
     pub(crate) journal: Journal,
     /// The provider's own count of the first so many messages with the preamble.
     counted: Option<(usize, usize)>,
+    /// The last question has had no ending yet.
+    is_open: bool,
 }
 
 #[derive(serde::Serialize)]
@@ -80,7 +82,10 @@ impl Session {
         }
         match record {
             Record::Preamble(preamble) => self.preamble = preamble,
-            Record::User(user) => self.messages.push(Message::User(user)),
+            Record::User(user) => {
+                self.is_open |= !user.from_agent;
+                self.messages.push(Message::User(user));
+            }
             Record::Tool(result) => self.messages.push(Message::Tool(result)),
             Record::Assistant(reply) => {
                 // A count below the preamble's alone is a placeholder, or leaves out what was cached.
@@ -100,8 +105,11 @@ impl Session {
             }
             Record::Rewind { to } => self.messages.truncate(to),
             // Unmarked, it would be carried out along with the next question.
-            Record::Done { status: Status::Interrupted, .. } => {
-                if let Some(Message::User(question)) = turn_start(&self.messages).map(|at| &mut self.messages[at]) {
+            Record::Done { status, .. } => {
+                if std::mem::take(&mut self.is_open)
+                    && status == Status::Interrupted
+                    && let Some(Message::User(question)) = turn_start(&self.messages).map(|at| &mut self.messages[at])
+                {
                     question.background.get_or_insert_default().push_str(CANCELLED);
                 }
             }
@@ -137,8 +145,8 @@ impl Session {
         Some(question)
     }
 
-    /// Puts back the files of the last turn that changed any and was not undone yet.
-    pub(crate) fn undo(&mut self) -> Result<Undone> {
+    /// Puts back the files of the last turn that was not undone yet, or with `earlier` of the last that changed any.
+    pub(crate) fn undo(&mut self, earlier: bool) -> Result<Undone> {
         let mut turns = vec![(String::new(), Vec::new())];
         for line in self.journal.lines()? {
             match line.record {
@@ -152,9 +160,14 @@ impl Session {
                 _ => {}
             }
         }
+        let is_latest = turns.last().is_some_and(|(_, changes)| !changes.is_empty());
         let (question, changes) = last_with_changes(&mut turns).context(
             "nothing to undo: no file tool has a change left in this session, and commands are not undone. `agent undo ID` takes another session",
         )?;
+        ensure!(
+            earlier || is_latest,
+            "the last turn changed no file. `agent undo --earlier` puts back the changes for: {question}"
+        );
         let files = undo::restore(&changes)?;
         self.close_open_calls();
         self.record(Record::Undone);
@@ -164,8 +177,9 @@ impl Session {
     }
 }
 
-fn last_with_changes(turns: &mut [(String, Vec<Snapshot>)]) -> Option<(String, Vec<Snapshot>)> {
-    turns.iter_mut().rfind(|(_, changes)| !changes.is_empty()).map(std::mem::take)
+/// Takes it off `turns`, with the turns after it.
+fn last_with_changes(turns: &mut Vec<(String, Vec<Snapshot>)>) -> Option<(String, Vec<Snapshot>)> {
+    std::iter::from_fn(|| turns.pop()).find(|(_, changes)| !changes.is_empty())
 }
 
 fn shrink(message: &mut Message, keep: usize) {

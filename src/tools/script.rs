@@ -14,7 +14,7 @@ const KEPT_OUTPUT: usize = 4 << 20;
 /// EX_UNAVAILABLE and EX_TEMPFAIL, by which a script says that its service is down.
 const OUTAGE_STATUSES: [i32; 2] = [69, 75];
 
-/// Programs that run the word after an option with one of these letters.
+/// Programs whose first word after the options is code, if an option has one of these letters.
 const INTERPRETERS: &[(&str, &[char])] =
     &[("sh bash dash zsh ksh fish python", &['c']), ("node", &['e', 'p']), ("perl ruby", &['e', 'E']), ("php", &['r'])];
 
@@ -28,9 +28,21 @@ pub fn check_code_is_fixed(command: &[String], is_parameter: impl Fn(&str) -> bo
     let Some((at, letters)) = command.iter().enumerate().find_map(|(at, word)| Some((at, letters_of(word)?))) else {
         return Ok(());
     };
-    let mut options = command[at + 1..].windows(2).take_while(|pair| pair[0].starts_with('-'));
-    let Some([_, code]) = options.find(|pair| !pair[0].starts_with("--") && pair[0].ends_with(letters)) else {
-        return Ok(());
+    let (mut words, mut runs_code) = (command[at + 1..].iter(), false);
+    let code = loop {
+        let Some(word) = words.next() else { return Ok(()) };
+        match word.strip_prefix('-') {
+            Some(long) if long.starts_with('-') => runs_code |= matches!(long, "-eval" | "-print" | "-command"),
+            Some(short) => {
+                runs_code |= short.contains(letters);
+                // These take the next word as their value, as in `-o pipefail`.
+                if short.ends_with(['o', 'W', 'X']) {
+                    words.next();
+                }
+            }
+            None if runs_code => break word,
+            None => return Ok(()),
+        }
     };
     match template::names(code).into_iter().find(|name| is_parameter(name) && *code != format!("{{{name}}}")) {
         Some(name) => bail!(

@@ -54,7 +54,7 @@ impl Renderer {
     fn advance(&mut self, line_ended: bool, out: &mut String) {
         if self.prose.is_none() {
             let start = self.pending.trim_start();
-            let undecided = text::head(start, 200).chars().all(|c| "#>-*_+`~=.) ".contains(c) || c.is_ascii_digit());
+            let undecided = text::head(start, 200).chars().all(|c| "#>-*_+`~=.)$ ".contains(c) || c.is_ascii_digit());
             let needs_whole_line =
                 self.fence.is_some() || undecided || start.starts_with('|') || fence_marker(start).is_some();
             if (needs_whole_line && !line_ended) || self.whole_line(out) {
@@ -136,7 +136,7 @@ impl Renderer {
                 .unwrap_or(&line)
                 .split('|')
                 .skip(1)
-                .map(|cell| cell.trim().replace('\0', "|"))
+                .map(|cell| cell.trim().replace('\0', "|").replace("<br>", " "))
                 .collect::<Vec<_>>()
         };
         let Some(rule) = lines.get(1).filter(|rule| rule.chars().all(|c| "|-: ".contains(c))) else {
@@ -156,6 +156,9 @@ impl Renderer {
 }
 
 fn fence_marker(line: &str) -> Option<&str> {
+    if line == "$$" {
+        return Some(line);
+    }
     let marker = &line[..line.len() - line.trim_start_matches(['`', '~']).len()];
     (marker.len() >= 3 && !line[marker.len()..].contains('`')).then_some(marker)
 }
@@ -168,18 +171,16 @@ fn inline(previous: char, text: &str, base: Style, complete: bool, paint: Paint)
         let run =
             if rest.starts_with(['[', '\\']) { 1 } else { rest.len() - rest.trim_start_matches(&rest[..1]).len() };
         let (marker, after) = rest.split_at(run);
-        let follows_operand = matches!(text[..start].chars().next_back().unwrap_or(previous), 'a'..='z' | 'A'..='Z' | '0'..='9' | ')' | ']' | '/');
+        let before = text[..start].chars().next_back().unwrap_or(previous);
         let closed = match marker {
-            "[" if follows_operand => Some(None),
+            "[" if follows_operand(before) => Some(None),
             "[" => after.find(']').and_then(|label| match after[label..].strip_prefix("](") {
                 Some(target) => target.find(')').map(|end| Some(label + 2 + end)),
                 None => (after.len() > label + 1).then_some(None),
             }),
-            // In `w*h`, `x**2` and `src/**`, stars are part of the text.
-            _ if marker.starts_with('*') && (follows_operand && !after.is_empty() || after.starts_with(' ')) => {
+            _ if marker.starts_with('*') && !after.chars().next().is_none_or(|next| opens(before, marker, next)) => {
                 Some(None)
             }
-            "*" if after.starts_with(|c: char| c.is_ascii_digit() || c == '(' || c == '.') => Some(None),
             "~" | "\\" => (!after.is_empty()).then_some(None),
             _ if marker.starts_with('*') => closing_stars(after, marker, complete),
             _ => after.find(marker).map(Some),
@@ -209,6 +210,18 @@ fn inline(previous: char, text: &str, base: Style, complete: bool, paint: Paint)
     }
     spans.push((base, text[at..].into()));
     (spans, text.len())
+}
+
+fn follows_operand(before: char) -> bool {
+    before.is_ascii_alphanumeric() || ")]/".contains(before)
+}
+
+/// Stars that are left in are harmless, and stars that are taken out of `单价*数量`, `x**2` or `COUNT(*)` are not.
+fn opens(before: char, stars: &str, next: char) -> bool {
+    match stars {
+        "*" => before.is_whitespace() && next.is_alphabetic(),
+        _ => !follows_operand(before) && !" ,)，。、）".contains(next),
+    }
 }
 
 /// Where the emphasis ends; `Some(None)` if these stars open none, and `None` if more text is needed to tell.

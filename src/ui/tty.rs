@@ -41,11 +41,11 @@ impl Tty {
         Some(SavedModes(self.0.try_clone().ok()?, termios::tcgetattr(&self.0).ok()?))
     }
 
-    /// Until the result is dropped, what is typed shows only as far as `echo` says.
-    pub fn echoing(&self, echo: LocalModes) -> Option<SavedModes> {
+    /// Turns modes off and on until the result is dropped.
+    pub fn switch(&self, off: LocalModes, on: LocalModes) -> Option<SavedModes> {
         let saved = self.save_modes()?;
         let mut modes = saved.1.clone();
-        modes.local_modes = (modes.local_modes - LocalModes::ECHO) | echo;
+        modes.local_modes = (modes.local_modes - off) | on;
         termios::tcsetattr(&self.0, OptionalActions::Now, &modes).ok()?;
         Some(saved)
     }
@@ -56,15 +56,6 @@ impl Tty {
 
     /// One line, or `None` at the end of input.
     pub async fn ask(&self, question: &str) -> Option<String> {
-        self.read_line(question, LocalModes::ECHO).await
-    }
-
-    pub async fn ask_secret(&self, question: &str) -> Option<String> {
-        self.read_line(question, LocalModes::ECHONL).await
-    }
-
-    async fn read_line(&self, question: &str, echo: LocalModes) -> Option<String> {
-        let _modes = self.echoing(echo)?;
         // What was typed ahead is no answer to a question that had not been shown.
         let _ = termios::tcflush(&self.0, QueueSelector::IFlush);
         self.show(&(super::wrap::plain(&text::printable(question), 0, super::width() - 1) + " "));
@@ -81,6 +72,11 @@ impl Tty {
         let arrows = ["\x1b[A", "\x1b[B", "\x1b[C", "\x1b[D"];
         let line = String::from_utf8_lossy(&line[..length]).into_owned();
         Some(arrows.iter().fold(line, |line, arrow| line.replace(arrow, "")).trim().to_owned())
+    }
+
+    pub async fn ask_secret(&self, question: &str) -> Option<String> {
+        let _hidden = self.switch(LocalModes::ECHO, LocalModes::ECHONL)?;
+        self.ask(question).await
     }
 
     pub async fn approve(&self, approval: &Approval) -> Answer {

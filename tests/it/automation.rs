@@ -24,6 +24,8 @@ fn an_answer_fits_the_schema_or_there_is_none() {
     assert_eq!(run.out, "{\"name\": \"A\", \"age\": 12345678901234567890123}\n");
     has!(endpoint.last().prompt(), "/age");
     assert!(endpoint.last().json["response_format"].is_null());
+    let (_, endpoint) = home.ask([say(r#"{"姓名": "A"}"#)], &["--no-tools", "--schema", "姓名、备注？", "Go."]);
+    assert_eq!(endpoint.last().json["response_format"]["json_schema"]["schema"]["required"], json!(["姓名"]));
     home.put("s.json", "\u{feff}{\"type\": \"array\"}");
     let (run, endpoint) = home.ask([say("No.")], &["--no-tools", "--schema", "s.json", "Go."]);
     assert_eq!((run.code, &*run.out, endpoint.seen().len()), (1, "", 4));
@@ -186,6 +188,8 @@ fn no_row_is_lost_merged_or_made_up() {
         ("a.jsonl", "42\nnull\n{\"a\": 1, \"b\": \"\"}\n", "{a}+{b}", vec!["-", "-", "1+"]),
         ("a.txt", "apple\n", "{line}: keep main() {}", vec!["apple: keep main() {}"]),
         ("a.txt", "apple\n", "<{}>", vec!["<apple>"]),
+        ("a.csv", "Input\nx\n", "<{input}>", vec!["<x>"]),
+        ("a.csv", "id,Q1: 为什么？\n1,x\n", "{Q1: 为什么？} {a: b}", vec!["x {a: b}"]),
     ];
     for (name, content, template, expected) in cases {
         assert_eq!(answers(&batch(name, content, template).out), expected, "{content:?}");
@@ -220,7 +224,7 @@ fn a_case_passes_only_on_its_own_terms() {
     eval(json!({"prompt": "x", "expect": {}}), &["--junit", "no/report.xml"]).exits(2);
     assert!(endpoint.seen().is_empty());
     eval(json!({"prompt": "1,5", "expect": {"contains": "15"}}), &[]).exits(1);
-    eval(json!({"prompt": "1,500", "expect": {"contains": "1500"}}), &[]).exits(0);
+    eval(json!({"prompt": "Paris, 1,500", "expect": {"contains": "paris 1500"}}), &[]).exits(0);
     has!(eval(json!({"prompt": "x", "expect": {"check": "sleep 30"}}), &["--timeout", "1"]).exits(1).out, "timed out");
     eval(json!({"prompt": "x", "files": {"AGENTS.md": "rules-of-the-case"}, "expect": {}}), &[]).exits(0);
     has!(endpoint.last().text, "rules-of-the-case", !"rules-of-here");

@@ -154,6 +154,10 @@ fn dates_are_not_read_as_subtractions() {
         ("2027-02-30 + 1 day", "with dates, write"),
         ("2027 - 01 - 04", "= 2022"),
         ("2000-50-20", "= 1930"),
+        ("5000-2000-10-10", "= 2980"),
+        ("2027-1-4 - 2026-2-5", "= 333 days"),
+        ("2027-01-04 - 12 hours", "with dates, write"),
+        ("@2027-01-04", "Monday"),
     ];
     for (expr, expected) in cases {
         has!(home.tool("calculator", json!({"expr": expr}), &[]), expected);

@@ -232,7 +232,8 @@ fn a_question_after_an_edit_does_not_stand_in_the_way_of_undo() {
         home.ask([say("I changed a.")], &["--session", "s", "What did you change?"]).0.exits(0);
     }
     for content in ["1", "0"] {
-        home.run(&["undo"]).exits(0);
+        has!(home.run(&["undo"]).exits(1).err, "--earlier");
+        home.run(&["undo", "--earlier"]).exits(0);
         assert_eq!(home.read("a"), content);
     }
     has!(home.run(&["undo"]).exits(1).err, "nothing to undo");

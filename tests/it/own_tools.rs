@@ -153,6 +153,9 @@ fn an_argument_becomes_neither_code_nor_an_option() {
         |name, command: &[&str]| home.run(&[&["tools", "add", name, "-d", "x", "--read-only", "--"], command].concat());
     has!(add("a", &["bash", "-lc", "echo {x}"]).exits(2).err, "inside code", "\"$1\"");
     has!(add("a", &["env", "python3", "-I", "-c", "print('{x}')"]).exits(2).err, "inside code");
+    for code in [&["bash", "-euo", "pipefail", "-c"][..], &["sh", "-ce"], &["node", "--eval"]] {
+        has!(add("a", &[code, &["f({x})"]].concat()).exits(2).err, "inside code");
+    }
     add("safe", &["sh", "-c", "echo \"$1\" | awk '{print $1}'", "_", "{x}"]).exits(0);
     assert_eq!(home.tool("safe", json!({"x": "a; touch made"}), &[]), "a;");
     has!(home.tool("safe", json!({"x": "-1"}), &[]), "may not begin with `-`");
@@ -169,4 +172,12 @@ fn a_reply_is_read_in_its_own_character_set() {
     let (home, service) = (Home::new(), Endpoint::script([body(200, "text/plain; charset=GBK", *b"\xba\xbc\xd6\xdd")]));
     home.run(&["tools", "add", "city", "-d", "x", "--read-only", "--url", &service.url]).exits(0);
     assert_eq!(home.tool("city", json!({}), &[]), "杭州");
+}
+
+#[test]
+fn only_a_variable_in_a_tools_query_counts_as_a_secret() {
+    let mut home = Home::new();
+    home.set("SERVICE", "plain-998877");
+    home.configure("[tools.t]\ndescription = 'x'\nurl = 'http://127.0.0.1:9/?sort_key=created_at&key=${SERVICE}'");
+    assert_eq!(home.ask([say("Done.")], &["created_at plain-998877"]).1.last().prompt(), "created_at [REDACTED]");
 }

@@ -211,7 +211,7 @@ fn the_first_run_leads_past_a_wrong_key_to_an_answer_and_saves_the_choice() {
 #[test]
 fn stars_in_arithmetic_and_long_addresses_stay_whole() {
     let (sums, url) = (
-        "x**2 + y**2, w*h + a*b, src/** and lib/**, f(*a, **k), a[0](x)",
+        "x**2+y**2, w*h+a*b, a/** b/**, f(*a, **k), a[0](x), 单价*数量+运费*件数, N(*), S(*)",
         format!("https://example.com/{}", "a".repeat(120)),
     );
     let (_home, _endpoint, mut pty) = repl([say(&format!("{sums} **bold** {url}"))]);
@@ -240,13 +240,15 @@ fn the_connection_is_made_before_the_question_is_sent() {
 }
 
 #[test]
-fn a_link_with_a_secrets_name_is_not_attached() {
+fn neither_a_link_with_a_secrets_name_nor_a_file_of_a_shorter_name_is_attached() {
     let (home, endpoint, mut pty) = repl([say("Read.")]);
     home.put("sub/settings", "hidden");
     std::os::unix::fs::symlink("settings", home.work.join("sub/.env")).unwrap();
     pty.enter("Read @sub/.env");
     pty.shows("holds secrets");
-    assert!(endpoint.seen().is_empty());
+    pty.enter("Read @sub/settings.bak.");
+    pty.shows("Read.");
+    has!(endpoint.last().text, !"hidden");
 }
 
 #[test]
@@ -258,4 +260,27 @@ fn a_compaction_that_fails_loses_nothing() {
         pty.shows(shown);
     }
     assert_eq!(endpoint.last().messages().len(), 6);
+}
+
+#[test]
+fn setting_up_again_changes_the_key_and_keeps_the_rest() {
+    let (home, endpoint) = (Home::new(), Endpoint::script([say("")]));
+    let other = "[models.main]\nprovider = 'ollama'\n";
+    home.configure(&format!(
+        "{other}[models.main2]\nbase_url = '{}'\nname = 'mine' # why\napi_key = 'old'\n",
+        endpoint.url
+    ));
+    let mut pty = Pty::start(home.program(AGENT, &["setup"]));
+    pty.at("server:", &format!("{}\r", endpoint.url));
+    pty.at("not shown):", &format!("'{KEY}'\r"));
+    pty.at("Model [mine]:", "\r");
+    assert_eq!(pty.exit_code(), 0);
+    has!(
+        home.read("../home/agent/config.toml"),
+        "model = \"main2\"",
+        other,
+        "'mine' # why",
+        format!("= \"{KEY}\""),
+        !"old"
+    );
 }

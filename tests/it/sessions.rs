@@ -143,6 +143,8 @@ fn a_refused_question_does_not_spoil_the_next() {
     has!(run.exits(0).err, "left out");
     assert_eq!(endpoint.last().prompt(), "second");
     has!(home.run(&["sessions", "show"]).out, "first");
+    home.ask([error(404, "no such model")], &["--session", "s", "third"]).0.exits(1);
+    has!(home.ask([say("Fine.")], &["--session", "s", "Try again."]).1.last().prompt(), "third");
 }
 
 #[test]

@@ -235,13 +235,13 @@ impl Assemble for Assembler {
         let reason = self.finish_reason.unwrap_or_default();
         match reason.as_str() {
             "content_filter" | "sensitive" => {
-                return Err(Refusal::fatal("the provider's content filter stopped the reply"));
+                return Err(Refusal::filtered());
             }
             "error" | "network_error" | "insufficient_system_resource" | "abort" => {
                 return Err(Refusal::transient(format!("the server ended the reply with `{reason}`")));
             }
             _ if !self.refusal.is_empty() => {
-                return Err(Refusal::fatal(format!("the model refused: {}", self.refusal)));
+                return Err(Refusal::by_the_model(&self.refusal));
             }
             _ => {}
         }

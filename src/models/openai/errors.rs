@@ -25,6 +25,17 @@ const OVERFLOW: &[&str] = &[
     "range of input length",
 ];
 
+const CONTENT: &[&str] = &[
+    "inappropriate",
+    "content_filter",
+    "content policy",
+    "content_policy",
+    "exists risk",
+    "flagged",
+    "sensitive",
+    "image",
+];
+
 /// The window is the first number after one of these.
 const BEFORE_WINDOW: &[&str] = &[
     "maximum context length is",
@@ -73,6 +84,14 @@ impl Refusal {
 
     pub fn fatal(message: impl Into<String>) -> Self {
         Self::Other(Failure::Fatal.because(message))
+    }
+
+    pub fn filtered() -> Self {
+        Self::Other(Failure::Content.because("the provider's content filter stopped the reply"))
+    }
+
+    pub fn by_the_model(words: &str) -> Self {
+        Self::Other(Failure::Content.because(format!("the model refused: {words}")))
     }
 
     pub async fn of_response(response: Response) -> Self {
@@ -152,7 +171,10 @@ impl Refusal {
                     "{said}{code}. Check the URL {place} and the model `{model}`; `agent models` lists them"
                 ))
             }
-            _ => Failure::Fatal.because(format!("the server refused the request{code}: {said}")),
+            _ => {
+                let kind = if says(CONTENT) { Failure::Content } else { Failure::Fatal };
+                kind.because(format!("the server refused the request{code}: {said}"))
+            }
         }
     }
 }

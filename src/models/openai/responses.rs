@@ -140,11 +140,11 @@ impl Assemble for Assembler {
         let items =
             if self.items.is_empty() { last["output"].as_array().cloned().unwrap_or_default() } else { self.items };
         if let Some(refusal) = items.iter().find_map(|item| parts(item, "refusal").next()) {
-            return Err(Refusal::fatal(format!("the model refused: {refusal}")));
+            return Err(Refusal::by_the_model(refusal));
         }
         let ending = match (last["status"].as_str(), last["incomplete_details"]["reason"].as_str()) {
             (_, Some("content_filter")) => {
-                return Err(Refusal::fatal("the provider's content filter stopped the reply"));
+                return Err(Refusal::filtered());
             }
             (Some("incomplete"), _) => Ending::CutOff,
             (Some("failed" | "cancelled"), _) => return Err(Refusal::transient("the server gave up on the reply")),
