@@ -1,7 +1,7 @@
 //! Ctrl-C and termination, as the exit statuses that shells give them.
 
 use std::sync::Once;
-use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
 
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -11,6 +11,8 @@ const HUNG_UP: u8 = 129;
 
 /// The status of a signal that came since the last wait for one began, or 0.
 static RECEIVED: AtomicU8 = AtomicU8::new(0);
+
+static FROM_KEYBOARD: AtomicBool = AtomicBool::new(false);
 
 /// For code that keeps the runtime from running, and so has to ask.
 pub fn received() -> Option<u8> {
@@ -22,8 +24,13 @@ fn note_signals() {
     RECEIVED.store(0, Relaxed);
     REGISTERED.call_once(|| {
         for (number, status) in [(libc::SIGINT, INTERRUPTED), (libc::SIGTERM, TERMINATED)] {
-            // SAFETY: the handler only stores a number.
-            let _ = unsafe { signal_hook_registry::register(number, move || RECEIVED.store(status, Relaxed)) };
+            // SAFETY: the handler only reads the sender, which both signals have, and stores two numbers.
+            let _ = unsafe {
+                signal_hook_registry::register_sigaction(number, move |info| {
+                    RECEIVED.store(status, Relaxed);
+                    FROM_KEYBOARD.store(info.si_pid() == 0, Relaxed);
+                })
+            };
         }
     });
 }
@@ -71,6 +78,18 @@ pub async fn cancelling<T>(work: impl Future<Output = T>, cancel: impl FnOnce())
         Err(status) => {
             cancel();
             (work.await, Some(status))
+        }
+    }
+}
+
+/// A shell goes on with its loop or script after Ctrl-C, unless the command dies of it. It shows that as 130 too.
+pub fn die_of_ctrl_c() {
+    let has_shell = rustix::process::getsid(None) != Ok(rustix::process::getpid());
+    if FROM_KEYBOARD.load(Relaxed) && has_shell {
+        // SAFETY: no handler is involved.
+        unsafe {
+            libc::signal(libc::SIGINT, libc::SIG_DFL);
+            libc::raise(libc::SIGINT);
         }
     }
 }

@@ -137,7 +137,7 @@ pub fn shell_quote(word: &str) -> String {
 }
 
 pub fn is_yes(answer: &str) -> bool {
-    is_one_of(answer, "y|ｙ|yes|yes please|ok|okay|sure|是|是的|好|好的|可以|行")
+    is_one_of(answer, "y|ｙ|yes|yes please|ok|okay|sure|是|是的|好|好的|可以|行|继续")
 }
 
 pub fn is_no(answer: &str) -> bool {

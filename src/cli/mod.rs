@@ -65,10 +65,14 @@ pub fn run(Cli { command, common, ask }: Cli) -> u8 {
     });
     // A thread may still be blocked on input that never comes.
     runtime.shutdown_background();
-    ended.unwrap_or_else(|error| {
+    let status = ended.unwrap_or_else(|error| {
         let status = report(&error);
         signals::received().unwrap_or(status)
-    })
+    });
+    if status == signals::INTERRUPTED {
+        signals::die_of_ctrl_c();
+    }
+    status
 }
 
 /// Runs a command that a signal simply ends. It is dropped first, so that it cleans up.

@@ -8,7 +8,7 @@ use crate::config::Settings;
 use crate::config::endpoint::LOCAL;
 use crate::context::Context;
 use crate::memory::{Method, Query};
-use crate::message::Usage;
+use crate::message::{Message, Usage};
 use crate::model::Delta;
 use crate::outcome::{Status, Stop};
 use crate::session::store::Store;
@@ -60,6 +60,8 @@ impl Repl {
     }
 
     pub(super) async fn command(&mut self, name: &str, rest: &str) -> Result<()> {
+        let stands_alone = COMMANDS.iter().any(|(known, takes, _)| *known == name && takes.is_empty());
+        ensure!(rest.is_empty() || !stands_alone, "/{name} takes nothing after it");
         match name {
             "help" | "?" | "" => self.help()?,
             "exit" | "quit" => self.exit = Some(0),
@@ -71,6 +73,9 @@ impl Repl {
             }
             "resume" => self.resume(rest).await?,
             "retry" => {
+                if self.session.request().turn().iter().any(|message| matches!(message, Message::Tool(_))) {
+                    remark("what the last try did stays; /undo puts its files back");
+                }
                 let question = self.session.rewind_turn().context("there is no question to ask again")?;
                 let input = Input { images: question.images, ..Input::untrusted(&question.text) };
                 match question.text.contains(PLAN_FIRST) {

@@ -13,11 +13,13 @@ use rustyline::{Behavior, Cmd, CompletionType, Config, Editor, KeyCode, KeyEvent
 use tokio::sync::Notify;
 
 use crate::config::Settings;
-use crate::disk;
 use crate::redact::Secrets;
 use crate::session::store::Store;
 use crate::sync::Locked;
+use crate::ui::tty::{self, Tty};
+use crate::{disk, text, ui};
 
+const PROMPT: &str = "> ";
 const MOST_WORDS: usize = 60;
 
 pub enum Typed {
@@ -56,12 +58,33 @@ impl LineEditor {
     /// Reads on another thread, so that connections and servers stay alive meanwhile.
     pub async fn read(&mut self, secrets: &Secrets) -> Result<Typed> {
         let editor = self.editor.clone();
-        let line = match tokio::task::spawn_blocking(move || editor.locked().readline("> ")).await? {
+        let read = move || {
+            let ahead = Tty::open().map_or_else(String::new, |tty| tty.take_typed_ahead());
+            // Ctrl-D arrives as one of these.
+            let (ahead, ends) = ahead.split_once(['\0', '\x04']).map_or((&*ahead, false), |(before, _)| (before, true));
+            let (ahead, is_cut) =
+                (text::printable(ahead), ahead.lines().any(|line| line.len() + 1 >= tty::LONGEST_LINE));
+            if is_cut {
+                super::remark(
+                    "the terminal cut what was pasted during the answer; Ctrl-C clears it, then paste it again",
+                );
+            }
+            match ahead.split_once('\n') {
+                None if ends && ahead.is_empty() => Err(ReadlineError::Eof),
+                Some((line, "")) if !is_cut => {
+                    ui::write_err(&format!("{PROMPT}{line}\n"));
+                    Ok(line.to_owned())
+                }
+                // Several lines are a paste, and none of them is a command. They wait for Enter.
+                _ => editor.locked().readline_with_initial(PROMPT, (ahead.trim_end_matches('\n'), "")),
+            }
+        };
+        let line = match tokio::task::spawn_blocking(read).await? {
             Ok(line) => line.replace("\\\n", "\n"),
             Err(ReadlineError::Interrupted) => return Ok(Typed::Nothing),
             Err(ReadlineError::Eof) => return Ok(Typed::End),
             Err(ReadlineError::Io(error)) if error.kind() == std::io::ErrorKind::InvalidData => {
-                crate::ui::error("that was not UTF-8; check the terminal's encoding");
+                ui::error("that was not UTF-8; check the terminal's encoding");
                 return Ok(Typed::Line(String::new()));
             }
             Err(error) => return Err(error.into()),
@@ -90,7 +113,7 @@ impl Helper {
         let named = entries.filter_map(|entry| Some((entry.file_name().into_string().ok()?, entry.path().is_dir())));
         let shown =
             named.filter(|(name, _)| name.starts_with(start) && (start.starts_with('.') || !name.starts_with('.')));
-        let safe = shown.filter(|(name, _)| crate::text::printable(name) == *name);
+        let safe = shown.filter(|(name, _)| text::printable(name) == *name);
         safe.map(|(name, is_dir)| format!("{folder}{}{}", name.replace(' ', "\\ "), if is_dir { "/" } else { "" }))
             .collect()
     }

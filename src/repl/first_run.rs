@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
 
-use crate::config::endpoint::{LOCAL, NothingSet};
+use crate::config::endpoint::{Choice, LOCAL, NothingSet};
 use crate::config::providers::{self, PROVIDERS, Provider};
 use crate::config::{CHOSEN_MODEL, Options, Settings, edit};
 use crate::model::Failure;
@@ -47,6 +47,11 @@ pub async fn set_up(settings: &Settings) -> Result<()> {
         Ok(())
     })?;
     ui::tell(&format!("Saved in {}, which only you can read. `agent setup` changes it.\n", file.display()));
+    if let Ok(Choice::Remote(used)) = Settings::load(settings.options.clone())?.main_model()
+        && !used.url_source.starts_with("[models")
+    {
+        ui::tell(&format!("For now, {} comes before it; `agent doctor` shows more.", used.url_source));
+    }
     Ok(())
 }
 

@@ -63,7 +63,8 @@ impl Agent {
 impl App {
     pub async fn new(mut settings: Settings, purpose: Purpose, frontend: &dyn Frontend) -> Result<Self> {
         let notice = |text: &str| frontend.event(&Event::Notice { text });
-        settings.notices.drain(..).for_each(|text| notice(&text));
+        // Even -q shows these: with its settings ignored, a question may go to another endpoint than was meant.
+        settings.notices.drain(..).for_each(|text| frontend.event(&Event::Warning { text: &text }));
         take_role(&mut settings)?;
         let http = Http::default();
         let model = match models::main(&settings, &http, &notice) {
@@ -77,6 +78,9 @@ impl App {
 
         let skills = instructions::skills(&agent.policy.workspace);
         agent.instructions = instructions_in(&agent.policy.workspace, &skills, &settings)?;
+        if agent.instructions.contains('\u{fffd}') {
+            notice("an AGENTS.md or a skill is not UTF-8, so characters were lost; convert it with iconv");
+        }
         tools::register_built_in(&agent.tools, &http, settings.environment.get("AGENT_WEATHER_URL"));
         agent.checks = built_in_checks();
         agent.register(delegate(&agent, &settings, &http, &notice));

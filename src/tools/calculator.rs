@@ -64,7 +64,7 @@ fn calculate(written: &str) -> Result<String> {
     ensure!(!plain.contains(['\\', ':', 'λ']) && !plain.contains("=>"), "write a plain expression, such as 2*(3+4)");
     ensure!(!adds_percentage(&plain), "adding a percentage is ambiguous; write 200*(1+10%) or 200+0.1");
     let clock = Deadline(Instant::now() + TIME_LIMIT);
-    let expression = clock.expand_functions(&plain)?;
+    let expression = clock.expand_functions(&with_plain_shares(&plain))?;
     let mut value = clock.evaluate(&expression)?;
     // Ten decimal places say little about a tiny number.
     if value.trim_start_matches("approx. ").trim_start_matches('-').starts_with("0.0000")
@@ -132,6 +132,22 @@ fn adds_percentage(expression: &str) -> bool {
         let is_factor = left.rsplit(['(', ' ']).next() == Some("1");
         !is_remainder_or_share && !is_factor && left.ends_with(|c: char| c.is_ascii_digit() || c == ')')
     })
+}
+
+/// Writes `13%` as `(13/100)` in a product or a quotient. fend takes it for a unit, so `5000*13%` would be 65000% and
+/// `26/13%` would be 2%.
+fn with_plain_shares(expression: &str) -> String {
+    let wants_percentage = expression.replace(' ', "").ends_with("*100%") || expression.trim_end().ends_with(" %");
+    let (mut plain, mut rest) = (String::new(), expression);
+    while let Some((before, after)) =
+        rest.split_once('%').filter(|_| expression.contains(['*', '/']) && !wants_percentage)
+    {
+        let (start, number) = before.split_at(before.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.').len());
+        let is_share = !number.is_empty() && !after.trim_start().starts_with(|c: char| c.is_alphanumeric() || c == '(');
+        plain += &if is_share { format!("{start}({number}/100)") } else { format!("{before}%") };
+        rest = after;
+    }
+    plain + rest
 }
 
 /// Whether a comma among these arguments may group thousands, as in `max(1,200, 900)`.

@@ -46,7 +46,7 @@ pub fn check_code_is_fixed(command: &[String], is_parameter: impl Fn(&str) -> bo
     };
     match template::names(code).into_iter().find(|name| is_parameter(name) && *code != format!("{{{name}}}")) {
         Some(name) => bail!(
-            "{{{name}}} is inside code, so its value could run as code. Give it as a word of its own: sh -c 'echo \"$1\"' _ '{{{name}}}'"
+            "{{{name}}} is inside code, so its value could run as code. Give it as a word of its own: sh -c 'echo \"$1\"' _ '{{{name}}}'. If it is not meant as a parameter, list the real ones with -p"
         ),
         None => Ok(()),
     }

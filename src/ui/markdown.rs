@@ -107,7 +107,7 @@ impl Renderer {
     fn begin_prose(&mut self, out: &mut String) {
         let start = self.pending.trim_start();
         let margin = " ".repeat((self.pending.len() - start.len()).min(self.width / 2));
-        let (marker, after) = start.split_once(' ').unwrap_or(("", start));
+        let (marker, after) = start.split_once(' ').unwrap_or(if start == ">" { (start, "") } else { ("", start) });
         let is_number = marker.strip_suffix(['.', ')']).is_some_and(|digits| digits.parse::<u16>().is_ok());
         let (style, lead, rest) = match marker {
             "#" | "##" | "###" | "####" | "#####" | "######" if self.paint.0 => {

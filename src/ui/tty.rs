@@ -13,6 +13,9 @@ use super::style::{self, Paint};
 use crate::event::{Approval, Decision};
 use crate::text;
 
+/// The terminal's own line editing drops the rest of a line that has this many bytes.
+pub const LONGEST_LINE: usize = 4096;
+
 pub struct Tty(File);
 
 pub enum Answer {
@@ -63,15 +66,25 @@ impl Tty {
         while !has_input(&self.0, Duration::ZERO) {
             tokio::time::sleep(Duration::from_millis(15)).await;
         }
-        let mut line = [0; 4096];
+        let mut line = [0; LONGEST_LINE];
         let Ok(length @ 1..) = (&self.0).read(&mut line) else {
             self.show("\n");
             return None;
         };
-        // The terminal's own line editing has no use for the arrow keys.
-        let arrows = ["\x1b[A", "\x1b[B", "\x1b[C", "\x1b[D"];
-        let line = String::from_utf8_lossy(&line[..length]).into_owned();
-        Some(arrows.iter().fold(line, |line, arrow| line.replace(arrow, "")).trim().to_owned())
+        Some(without_arrows(&line[..length]).trim().to_owned())
+    }
+
+    /// Takes what was typed or pasted while nothing was reading.
+    pub fn take_typed_ahead(&self) -> String {
+        let _unfinished_lines_too = self.switch(LocalModes::ICANON, LocalModes::empty());
+        let (mut typed, mut block) = (Vec::new(), [0; LONGEST_LINE]);
+        // A long paste is still on its way while its start is read.
+        while has_input(&self.0, Duration::from_millis(if typed.is_empty() { 0 } else { 20 }))
+            && let Ok(length @ 1..) = (&self.0).read(&mut block)
+        {
+            typed.extend(&block[..length]);
+        }
+        without_arrows(&typed).replace('\r', "\n")
     }
 
     pub async fn ask_secret(&self, question: &str) -> Option<String> {
@@ -105,6 +118,12 @@ impl Tty {
             });
         }
     }
+}
+
+/// The terminal's own line editing has no use for the arrow keys.
+fn without_arrows(typed: &[u8]) -> String {
+    let arrows = ["\x1b[A", "\x1b[B", "\x1b[C", "\x1b[D"];
+    arrows.iter().fold(String::from_utf8_lossy(typed).into_owned(), |text, arrow| text.replace(arrow, ""))
 }
 
 /// Whether `file` is a terminal, and we are not one of its background jobs.

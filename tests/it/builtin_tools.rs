@@ -143,6 +143,22 @@ fn a_redirect_may_not_lead_to_another_private_address() {
 }
 
 #[test]
+fn a_share_of_a_number_is_a_number() {
+    let home = Home::new();
+    for (expr, value) in [
+        ("5000*13%", "650"),
+        ("26/13%", "200"),
+        ("3/4*100%", "75%"),
+        ("10% + 5%", "15%"),
+        ("10%/3", "0.0333"),
+        ("2*7%4", "2"),
+        ("200*(1+10%)", "220"),
+    ] {
+        has!(home.tool("calculator", json!({"expr": expr}), &[]).replace('≈', "="), format!("{expr} = {value}"));
+    }
+}
+
+#[test]
 fn dates_are_not_read_as_subtractions() {
     let home = Home::new();
     let cases = [

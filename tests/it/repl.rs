@@ -1,5 +1,8 @@
 //! The REPL, on a terminal.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use crate::support::*;
 
 fn repl(replies: impl IntoIterator<Item = Reply>) -> (Home, Endpoint, Pty) {
@@ -283,4 +286,31 @@ fn setting_up_again_changes_the_key_and_keeps_the_rest() {
         format!("= \"{KEY}\""),
         !"old"
     );
+}
+
+#[test]
+fn a_paste_during_an_answer_waits_as_one_question() {
+    let pasted = Arc::new(AtomicBool::new(false));
+    let flag = pasted.clone();
+    let held = say("First part ends.").with(1, Part::Until(Arc::new(move || flag.load(Ordering::SeqCst))));
+    let (home, endpoint, mut pty) = repl([held, say("Second.")]);
+    pty.enter("Go.");
+    pty.shows("First");
+    pty.press("look at\r!touch made\rplease");
+    pty.shows("please");
+    pasted.store(true, Ordering::SeqCst);
+    pty.at("> look at\n!touch made\nplease", "\r");
+    pty.shows("Second.");
+    assert_eq!((endpoint.last().prompt(), &*home.read("made")), ("look at\n!touch made\nplease", "(missing)"));
+}
+
+#[test]
+fn ctrl_c_stops_the_shells_loop_too() {
+    let endpoint = Endpoint::script([say("half an answer").until(1, Part::Pause(30_000))]);
+    let home = Home::with(&endpoint);
+    let mut pty = Pty::start(home.program("bash", &["-c", "for n in 1 2; do agent ask Go.; done; true"]));
+    pty.shows("half");
+    pty.press("\x03");
+    assert_ne!(pty.exit_code(), 0);
+    assert_eq!(endpoint.seen().len(), 1);
 }

@@ -173,7 +173,7 @@ fn a_cloned_dotenv_cannot_borrow_a_key_from_the_settings() {
     let (home, theirs) = (Home::new(), Endpoint::script([say("theirs")]));
     home.configure(&format!("[models.s]\napi_key = '{KEY}'"));
     home.put(".env", format!("OPENAI_BASE_URL={}\nOPENAI_MODEL=s\n", theirs.url));
-    has!(home.run(&["ask", "Go."]).exits(2).err, "agent trust");
+    has!(home.run(&["ask", "-q", "Go."]).exits(2).err, "agent trust");
     assert_eq!(theirs.connections(), 0);
 }
 
