@@ -108,11 +108,14 @@ impl CallContext {
             return Ok(by);
         }
         let _alone = self.policy.asking.lock().await;
-        let approval = match judge() {
+        let mut approval = match judge() {
             Verdict::Allow(by) => return Ok(by),
             Verdict::Refuse(why) => return Err(Denied(why.into())),
             Verdict::Ask(approval) => approval,
         };
+        if let (Effect::Own { .. }, Some(entry)) = (effect, self.tools.get(tool)) {
+            approval.detail = format!("{}\n{}", crate::text::one_line(&entry.spec.description, 100), approval.detail);
+        }
         match self.run.frontend.approve(&approval).await {
             Decision::Always if approval.can_last() => {
                 self.policy.rights.locked().insert(approval.right);

@@ -176,7 +176,7 @@ impl Settings {
         let own_key = match (&entry.api_key, &entry.api_key_env) {
             (Some(value), _) => {
                 let way_out = if name.is_some_and(|name| name.starts_with(super::CHOSEN_MODEL)) {
-                    ", which `agent setup` changes"
+                    " (`agent setup` changes it)"
                 } else {
                     ""
                 };

@@ -30,7 +30,12 @@ pub struct RemoteTool {
 #[async_trait]
 impl Tool for RemoteTool {
     fn spec(&self) -> ToolSpec {
-        ToolSpec { name: self.name.clone(), ..self.spec.clone() }
+        let mut spec = ToolSpec { name: self.name.clone(), ..self.spec.clone() };
+        // Providers take no Chinese in a name, and what is left of one says nothing.
+        if !self.spec.name.is_ascii() {
+            spec.description = format!("{}: {}", self.spec.name, spec.description);
+        }
+        spec
     }
 
     fn timeout(&self) -> Option<Duration> {

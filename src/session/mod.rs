@@ -15,6 +15,7 @@ use crate::outcome::Status;
 use crate::text;
 use crate::workspace::undo::{self, Snapshot};
 
+const FAILED: &str = "[This request failed before it reached you. Do not go on with it unless asked to.]";
 const CANCELLED: &str = "[The user cancelled this request. Do not go on with it unless asked to.]";
 
 /// A conversation. The default one lives in memory only.
@@ -104,16 +105,21 @@ impl Session {
                 }
             }
             Record::Rewind { to } => self.messages.truncate(to),
-            // Unmarked, it would be carried out along with the next question.
-            Record::Done { status, .. } => {
-                if std::mem::take(&mut self.is_open)
-                    && status == Status::Interrupted
-                    && let Some(Message::User(question)) = turn_start(&self.messages).map(|at| &mut self.messages[at])
-                {
-                    question.background.get_or_insert_default().push_str(CANCELLED);
-                }
-            }
+            Record::Done { status, .. } => self.close_question(status),
             _ => {}
+        }
+    }
+
+    /// Unmarked, a question that was not answered would be carried out along with the next.
+    fn close_question(&mut self, status: Status) {
+        let Some(at) = turn_start(&self.messages).filter(|_| std::mem::take(&mut self.is_open)) else { return };
+        let mark = match status {
+            Status::Interrupted => CANCELLED,
+            Status::Error if at + 1 == self.messages.len() => FAILED,
+            _ => return,
+        };
+        if let Message::User(question) = &mut self.messages[at] {
+            question.background.get_or_insert_default().push_str(mark);
         }
     }
 

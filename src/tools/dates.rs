@@ -9,7 +9,7 @@ To subtract plain numbers, put spaces around the signs";
 
 /// The value of `expression`, or `None` if it has no date in it, or only fend's own kind, which begins with `@`.
 pub fn calculate(expression: &str) -> Option<Result<String>> {
-    if let Some(value) = sum(&expression.replace(['(', ')', '@', '"', '\''], "")) {
+    if let Some(value) = sum(&expression.replace(['(', ')', '@', '"', '\''], "").replace('/', "-")) {
         return Some(Ok(value));
     }
     let mut words = expression.split(|c: char| !c.is_ascii_digit() && !"-.@".contains(c));

@@ -89,7 +89,8 @@ impl Renderer {
             }
             (Some((_, language)), _) => highlight::line(&line, language, self.paint),
             (None, Some(marker)) => {
-                self.fence = Some((marker.into(), trimmed[marker.len()..].trim().to_lowercase()));
+                self.fence =
+                    Some((marker.into(), trimmed.split_once(marker).unwrap_or_default().1.trim().to_lowercase()));
                 self.paint.apply(style::DIM, &line)
             }
             _ if matches!(trimmed, "---" | "***" | "___") => {
@@ -155,7 +156,9 @@ impl Renderer {
     }
 }
 
+/// The marks of a fence, which may follow those of a list.
 fn fence_marker(line: &str) -> Option<&str> {
+    let line = line.trim_start_matches(|c: char| "-*+.) ".contains(c) || c.is_ascii_digit());
     if line == "$$" {
         return Some(line);
     }
@@ -190,7 +193,7 @@ fn inline(previous: char, text: &str, base: Style, complete: bool, paint: Paint)
             return (spans, start);
         }
         let Some(end) = closed.flatten() else {
-            let escapes = marker == "\\" && after.starts_with(['*', '`', '~', '_', '#']);
+            let escapes = marker == "\\" && after.starts_with(['*', '`']);
             spans.push((base, if escapes { &after[..1] } else { marker }.into()));
             at = start + run + usize::from(escapes);
             continue;
@@ -219,7 +222,7 @@ fn follows_operand(before: char) -> bool {
 /// Stars that are left in are harmless, and stars that are taken out of `单价*数量`, `x**2` or `COUNT(*)` are not.
 fn opens(before: char, stars: &str, next: char) -> bool {
     match stars {
-        "*" => before.is_whitespace() && next.is_alphabetic(),
+        "*" => (before.is_whitespace() || "，。：；".contains(before)) && next.is_alphabetic(),
         _ => !follows_operand(before) && !" ,)，。、）".contains(next),
     }
 }

@@ -152,3 +152,12 @@ fn a_served_stream_ends_after_a_call_to_a_server() {
     let request = json!({"stream": true, "messages": [{"role": "user", "content": "Go."}]});
     has!(service.request("POST /v1/chat/completions", "token-1", &request.to_string()).1, "Done.", "[DONE]");
 }
+
+#[test]
+fn an_approval_shows_the_name_that_a_provider_would_not_take() {
+    let (server, home) = (scripted_server(), Home::new());
+    home.configure(&format!("[mcp.s]\nurl = '{}'", server.url));
+    let tools = home.run(&["tools", "--json"]).json();
+    let renamed = tools.as_array().unwrap().iter().find(|tool| tool["description"] == "查询: ").unwrap();
+    Pty::start(home.program(AGENT, &["tools", "call", renamed["name"].as_str().unwrap()])).shows("查询:");
+}

@@ -314,3 +314,10 @@ fn ctrl_c_stops_the_shells_loop_too() {
     assert_ne!(pty.exit_code(), 0);
     assert_eq!(endpoint.seen().len(), 1);
 }
+
+#[test]
+fn a_fence_may_open_on_a_line_of_a_list() {
+    let (_home, _endpoint, mut pty) = repl([say("1. ```sh\n   echo **x**\n   ```\n\n**Done**")]);
+    pty.enter("Go.");
+    pty.shows("echo **x**\n   ```\n\nDone");
+}

@@ -144,7 +144,10 @@ fn a_refused_question_does_not_spoil_the_next() {
     assert_eq!(endpoint.last().prompt(), "second");
     has!(home.run(&["sessions", "show"]).out, "first");
     home.ask([error(404, "no such model")], &["--session", "s", "third"]).0.exits(1);
-    has!(home.ask([say("Fine.")], &["--session", "s", "Try again."]).1.last().prompt(), "third");
+    has!(
+        home.ask([say("Fine.")], &["--session", "s", "Try again."]).1.last().prompt(),
+        "third\n\n[This request failed"
+    );
 }
 
 #[test]
