@@ -147,7 +147,8 @@ def edit(rig: Rig, kilobytes: int) -> str:
 
 @bench("fetch_url; an HTTP tool; a script tool, KB of result", 100)
 def outside(rig: Rig, kilobytes: int) -> str:
-    page = "<h2>A title</h2><p>Some <b>words</b>, 和中文 and <a href='/x'>a link</a> in a paragraph of a page.</p>" * 10 * kilobytes
+    part = "<h2>A title</h2><p>Some <b>words</b>, 和中文 and <a href='/x'>a link</a> in a paragraph of a page.</p>"
+    page = part * 10 * kilobytes
 
     async def serve_page(_path: str, _body: bytes) -> bytes:
         return page.encode()
@@ -164,7 +165,8 @@ def outside(rig: Rig, kilobytes: int) -> str:
 def small_tools(rig: Rig, count: int) -> str:
     rig.configure(f'[mcp.s]\ncommand = ["{AGENT}", "mcp", "serve", "-m", "m", "--base-url", "{rig.url}"]\nread_only = true')
     totals = []
-    for name, key, form in [("calculator", "expr", "{}^20/7"), ("get_time", "timezone", "+8:{}"), ("s__calculator", "expr", "{}+1")]:
+    tools = [("calculator", "expr", "{}^20/7"), ("get_time", "timezone", "+8:{}"), ("s__calculator", "expr", "{}+1")]
+    for name, key, form in tools:
         rig.answer = script(*(call(name, {key: form.format(n)}) for n in range(count)), say("Done."))
         totals.append(statistics.median(sum(results_ms(rig, "--max-steps", "99")) for _ in range(5)))
     return "; ".join(f"{total:.1f} ms" for total in totals)
