@@ -1,4 +1,5 @@
 //! The command line. Doc comments here are the text of `--help`.
+#![allow(rustdoc::broken_intra_doc_links, reason = "brackets in the help text are no links")]
 
 use std::ffi::OsString;
 use std::path::PathBuf;
