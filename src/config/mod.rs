@@ -86,13 +86,14 @@ impl Environment {
             let (name, default) =
                 reference.split_once(":-").map_or((reference, None), |(name, default)| (name, Some(default)));
             expanded += &around(before)?;
-            expanded += self
-                .get(name)
-                .or(default)
-                .with_context(|| format!("the variable {name} is not set in the environment"))?;
+            expanded += self.require(name).or_else(|unset| default.ok_or(unset))?;
             rest = after;
         }
         Ok(expanded + &around(rest)?)
+    }
+
+    pub(crate) fn require(&self, name: &str) -> Result<&str> {
+        self.get(name).with_context(|| format!("the variable {name} is not set in the environment"))
     }
 
     pub fn expand(&self, text: &str) -> Result<String> {

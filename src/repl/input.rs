@@ -42,16 +42,17 @@ impl Repl {
                 }
                 continue;
             };
-            if !attached.insert(workspace.absolute(name)) {
+            let path = workspace.absolute(name);
+            if !attached.insert(path.clone()) {
                 continue;
             }
             // A pasted text could name one too.
-            let is_secret = workspace.leads_to_secret(&workspace.absolute(name));
+            let is_secret = workspace.leads_to_secret(&path);
             ensure!(
                 !is_secret || self.app.agent.policy.has("all"),
                 "{name} holds secrets; attach it with -f if you mean to send it"
             );
-            attach::add_file(&mut input, &workspace.absolute(name), name, &|text| self.terminal.notice(text))?;
+            attach::add_file(&mut input, &path, name, &|text| self.terminal.notice(text))?;
             remark(&format!("attached {name}"));
         }
         input.append(std::mem::take(&mut self.pending));

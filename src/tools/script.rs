@@ -2,7 +2,7 @@
 
 use std::process::Stdio;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use serde_json::Value;
 
 use super::configured::{Configured, Outage};
@@ -63,12 +63,7 @@ impl Configured {
         let sandbox = &cx.policy.sandbox;
         let mut command = sandbox.command(&self.argv(arguments)?, !self.entry.sandbox);
         for name in &self.entry.env {
-            command.env(
-                name,
-                self.environment
-                    .get(name)
-                    .with_context(|| format!("the variable {name} is not set in the environment"))?,
-            );
+            command.env(name, self.environment.require(name)?);
         }
         command.stdin(Stdio::piped());
         let started = if self.entry.sandbox {

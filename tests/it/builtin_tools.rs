@@ -2,6 +2,10 @@
 
 use crate::support::*;
 
+fn calculate(home: &Home, expr: &str) -> String {
+    home.tool("calculator", json!({"expr": expr}), &[])
+}
+
 #[test]
 fn the_calculator_reads_expressions_as_models_write_them() {
     let home = Home::new();
@@ -26,7 +30,7 @@ fn the_calculator_reads_expressions_as_models_write_them() {
         ("1/3e12", "≈ 0.0000000000003333333333"),
     ];
     for (expr, value) in right {
-        let result = home.tool("calculator", json!({"expr": expr}), &[]);
+        let result = calculate(&home, expr);
         assert!(result.ends_with(value), "{result}");
     }
     let (deep, long) = ("(".repeat(500) + "1" + &")".repeat(500), "1+".repeat(5000) + "1");
@@ -44,9 +48,9 @@ fn the_calculator_reads_expressions_as_models_write_them() {
         ("(x:x x)(x:x x)", "plain"),
     ];
     for (expr, cause) in refused {
-        has!(home.tool("calculator", json!({"expr": expr}), &[]), "Error", cause);
+        has!(calculate(&home, expr), "Error", cause);
     }
-    has!(home.tool("calculator", json!({"expr": "-".repeat(3000) + "1"}), &[]), "= 1");
+    has!(calculate(&home, &("-".repeat(3000) + "1")), "= 1");
 }
 
 #[test]
@@ -154,7 +158,7 @@ fn a_share_of_a_number_is_a_number() {
         ("2*7%4", "2"),
         ("200*(1+10%)", "220"),
     ] {
-        has!(home.tool("calculator", json!({"expr": expr}), &[]).replace('≈', "="), format!("{expr} = {value}"));
+        has!(calculate(&home, expr).replace('≈', "="), format!("{expr} = {value}"));
     }
 }
 
@@ -178,6 +182,6 @@ fn dates_are_not_read_as_subtractions() {
         ("@2027-01-04", "Monday"),
     ];
     for (expr, expected) in cases {
-        has!(home.tool("calculator", json!({"expr": expr}), &[]), expected);
+        has!(calculate(&home, expr), expected);
     }
 }
