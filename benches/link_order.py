@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Rewrites startup.ld from the code and data that ordinary runs really touch. Needs valgrind and openssl.
 
-A stale file is harmless: what it does not name is only placed among the rest.
+A stale file still links and runs: what it does not name is placed among the rest, which costs memory at start-up.
 """
 
 from __future__ import annotations
