@@ -26,10 +26,15 @@ async fn get_user_balance(account: Account) -> Result<String> {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let local = std::env::args().any(|argument| argument == "--local");
-    let agent = Agent::from_environment(Options { local, ..Options::default() }).await?;
+    let agent = Agent::from_environment(Options {
+        local,
+        ..Options::default()
+    })
+    .await?;
 
     // A read-only tool runs unasked. Any other needs its name in `Options::allow`, or a front end that approves.
-    let description = "Get the balance of a user's account. Use when asked how much money a user has.";
+    let description =
+        "Get the balance of a user's account. Use when asked how much money a user has.";
     agent.register(FnTool::new("get_user_balance", description, get_user_balance).read_only());
 
     println!("{}", agent.ask("What is the balance of user_123?").await?);

@@ -6,8 +6,8 @@ use async_trait::async_trait;
 use serde_json::Value;
 
 use super::turn::Turn;
-use crate::outcome::Stop;
-use crate::text;
+use crate::types::outcome::Stop;
+use crate::util::text;
 
 /// Judges an answer, and may send it back to the model.
 #[async_trait]
@@ -34,7 +34,11 @@ pub enum Verdict {
 pub struct Reviews(HashMap<usize, usize>);
 
 impl Reviews {
-    pub async fn review(&mut self, turn: &mut Turn<'_>, mut answer: String) -> Result<Verdict, Stop> {
+    pub async fn review(
+        &mut self,
+        turn: &mut Turn<'_>,
+        mut answer: String,
+    ) -> Result<Verdict, Stop> {
         for (index, check) in turn.agent.checks.iter().enumerate() {
             let round = self.0.entry(index).or_default();
             match check.review(&answer, *round, turn).await? {
@@ -43,7 +47,10 @@ impl Reviews {
                     *round += 1;
                     turn.reshaping = check.schema().is_some();
                     let feedback = turn.agent.policy.secrets.redact(&feedback).into_owned();
-                    turn.cx.notice(&format!("the answer was sent back: {}", text::one_line(&feedback, 120)));
+                    turn.cx.notice(&format!(
+                        "the answer was sent back: {}",
+                        text::one_line(&feedback, 120)
+                    ));
                     return Ok(Verdict::Revise(feedback));
                 }
             }

@@ -4,13 +4,13 @@
 use std::fmt::Write;
 
 use super::turn::Turn;
-use crate::message::Message;
-use crate::model::{ASSUMED_WINDOW, Failure, ModelError, tokens_of};
-use crate::outcome::Stop;
 use crate::policy::Effect;
 use crate::session::PLAN;
 use crate::session::record::Record;
-use crate::text::{self, estimate_tokens};
+use crate::types::message::Message;
+use crate::types::model::{ASSUMED_WINDOW, Failure, ModelError, tokens_of};
+use crate::types::outcome::Stop;
+use crate::util::text::{self, estimate_tokens};
 
 /// Shares of the window: when to act, and what to get down to.
 const FULL: f64 = 0.8;
@@ -33,7 +33,11 @@ impl Turn<'_> {
     pub(super) async fn fit_window(&mut self) -> Result<(), Stop> {
         let tokens = self.session.tokens();
         // Asking the endpoint costs a round trip, which a single question of ordinary size is spared.
-        let threshold = if self.session.messages().len() > 1 { SMALLEST_WINDOW } else { share(ASSUMED_WINDOW, FULL) };
+        let threshold = if self.session.messages().len() > 1 {
+            SMALLEST_WINDOW
+        } else {
+            share(ASSUMED_WINDOW, FULL)
+        };
         if tokens > threshold && self.agent.model.info().window.is_none() {
             self.agent.model.prepare().await;
         }
@@ -71,7 +75,9 @@ impl Turn<'_> {
         if over(self, ROOMY) && tokens_of(&self.session.messages()[..recent]) > window / 5 {
             let summary = self.summary(recent, window).await.unwrap_or_else(|error| {
                 let why = self.agent.policy.secrets.redact(&error.message);
-                self.cx.notice(&format!("no summary could be had, so an excerpt stands in: {why}"));
+                self.cx.notice(&format!(
+                    "no summary could be had, so an excerpt stands in: {why}"
+                ));
                 transcript(&self.session.messages()[..recent])
             });
             self.condense(recent, window, &summary);
@@ -121,15 +127,21 @@ impl Turn<'_> {
 
     /// Hands a message that is too long for the window to the model as a file.
     fn set_long_input_aside(&mut self, window: usize) -> Result<(), Stop> {
-        let room = share(window, FULL).saturating_sub(self.session.preamble.tokens()).max(window / 4);
+        let room = share(window, FULL)
+            .saturating_sub(self.session.preamble.tokens())
+            .max(window / 4);
         for position in 0..self.session.messages().len() {
-            let Message::User(user) = &self.session.messages()[position] else { continue };
+            let Message::User(user) = &self.session.messages()[position] else {
+                continue;
+            };
             let tokens = estimate_tokens(&user.text);
             if tokens <= room.max(500) {
                 continue;
             }
-            let size =
-                format!("the input ({} bytes, about {tokens} tokens) does not fit the model's window", user.text.len());
+            let size = format!(
+                "the input ({} bytes, about {tokens} tokens) does not fit the model's window",
+                user.text.len()
+            );
             let file = self.agent.policy.workspace.set_aside(&user.text)?;
             if !self.can_read(&file) {
                 return Err(Stop::Error(format!(
@@ -137,8 +149,10 @@ impl Turn<'_> {
                 )));
             }
             let lines = memchr::memchr_iter(b'\n', user.text.as_bytes()).count() + 1;
-            let rest =
-                format!("the whole message, {lines} lines, is in {}: search it or read it in parts", file.display());
+            let rest = format!(
+                "the whole message, {lines} lines, is in {}: search it or read it in parts",
+                file.display()
+            );
             let text = text::without_middle(&user.text, (room / 2).min(8_000), &rest);
             self.cx.notice(&format!(
                 "{size}, so the model gets its start and end, and can search and page through the rest"
@@ -151,9 +165,16 @@ impl Turn<'_> {
     fn can_read(&self, file: &std::path::Path) -> bool {
         let (cx, arguments) = (self.call_context(), serde_json::json!({"path": file}));
         let reads = |tool: &dyn crate::tool::Tool| {
-            matches!(tool.effect(&arguments, &cx), Ok(Effect::Read(_) | Effect::Command { .. }))
+            matches!(
+                tool.effect(&arguments, &cx),
+                Ok(Effect::Read(_) | Effect::Command { .. })
+            )
         };
-        self.agent.tools.all().iter().any(|entry| reads(&*entry.tool))
+        self.agent
+            .tools
+            .all()
+            .iter()
+            .any(|entry| reads(&*entry.tool))
     }
 
     async fn summary(&self, before: usize, window: usize) -> Result<String, ModelError> {
@@ -161,15 +182,22 @@ impl Turn<'_> {
         let room = window.min(model.info().window.unwrap_or(ASSUMED_WINDOW)) / 2;
         let old = within(&transcript(&self.session.messages()[..before]), room);
         let summary = self.ask_aside(&**model, "summary", SUMMARISE, old).await?;
-        if summary.trim().is_empty() { Err(Failure::Fatal.because("the model wrote no summary")) } else { Ok(summary) }
+        if summary.trim().is_empty() {
+            Err(Failure::Fatal.because("the model wrote no summary"))
+        } else {
+            Ok(summary)
+        }
     }
 
     /// Puts `summary` in the place of the messages before `before`.
     fn condense(&mut self, before: usize, window: usize, summary: &str) {
         let old = &self.session.messages()[..before];
         // A summary may lose the task or a constraint, so the user's own words are kept beside it.
-        let mut text =
-            format!("{USER_WORDS}\n{}\n\n{SUMMARY}\n{}", user_words(old, window / 8), within(summary, window / 10));
+        let mut text = format!(
+            "{USER_WORDS}\n{}\n\n{SUMMARY}\n{}",
+            user_words(old, window / 8),
+            within(summary, window / 10)
+        );
         if let Some(serde_json::Value::String(plan)) = self.session.journal.note(PLAN) {
             let _ = write!(text, "\n\n[Your plan:]\n{plan}");
         }
@@ -183,22 +211,46 @@ impl Turn<'_> {
 
 /// `text` cut to about `tokens`.
 pub fn within(text: &str, tokens: usize) -> String {
-    text::without_middle(text, text.len().saturating_mul(tokens) / estimate_tokens(text), "not needed here")
+    text::without_middle(
+        text,
+        text.len().saturating_mul(tokens) / estimate_tokens(text),
+        "not needed here",
+    )
 }
 
 /// What the user wrote, in about `tokens`. Long messages give way first, so short constraints stay whole.
 fn user_words(messages: &[Message], tokens: usize) -> String {
     let words = messages.iter().filter_map(|message| match message {
         Message::User(user) if !user.from_agent => Some(user.text.as_str()),
-        Message::User(earlier) => Some(earlier.text.strip_prefix(USER_WORDS)?.split(SUMMARY).next()?.trim()),
+        Message::User(earlier) => Some(
+            earlier
+                .text
+                .strip_prefix(USER_WORDS)?
+                .split(SUMMARY)
+                .next()?
+                .trim(),
+        ),
         _ => None,
     });
     let words: Vec<&str> = words.collect();
     let mut each = tokens;
-    while each > 50 && words.iter().map(|text| estimate_tokens(text).min(each)).sum::<usize>() > tokens {
+    while each > 50
+        && words
+            .iter()
+            .map(|text| estimate_tokens(text).min(each))
+            .sum::<usize>()
+            > tokens
+    {
         each = each * 3 / 4;
     }
-    within(&words.iter().map(|text| within(text, each)).collect::<Vec<_>>().join("\n\n"), tokens)
+    within(
+        &words
+            .iter()
+            .map(|text| within(text, each))
+            .collect::<Vec<_>>()
+            .join("\n\n"),
+        tokens,
+    )
 }
 
 /// Messages as plain text, for a model that reads about the conversation and is not in it.
@@ -208,13 +260,26 @@ pub fn transcript(messages: &[Message]) -> String {
         let _ = match message {
             Message::User(user) => writeln!(transcript, "User: {}", user.text),
             Message::Assistant(reply) => {
-                let calls = reply
-                    .calls
-                    .iter()
-                    .map(|call| format!("\nCall: {} {}", call.name, text::head(&call.arguments_json(), 500)));
-                writeln!(transcript, "Assistant: {}{}", reply.text, calls.collect::<String>())
+                let calls = reply.calls.iter().map(|call| {
+                    format!(
+                        "\nCall: {} {}",
+                        call.name,
+                        text::head(&call.arguments_json(), 500)
+                    )
+                });
+                writeln!(
+                    transcript,
+                    "Assistant: {}{}",
+                    reply.text,
+                    calls.collect::<String>()
+                )
             }
-            Message::Tool(result) => writeln!(transcript, "Result of {}: {}", result.name, within(&result.text, 1_000)),
+            Message::Tool(result) => writeln!(
+                transcript,
+                "Result of {}: {}",
+                result.name,
+                within(&result.text, 1_000)
+            ),
         };
     }
     transcript

@@ -7,9 +7,9 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::gate::{self, Pace};
 use super::turn::Turn;
-use crate::message::{CallStatus, Timing, ToolCall, ToolResult};
 use crate::session::record::Record;
 use crate::tool::CallContext;
+use crate::types::message::{CallStatus, Timing, ToolCall, ToolResult};
 
 const SIDE_BY_SIDE: usize = 16;
 
@@ -25,7 +25,8 @@ pub struct Started {
 
 impl Started {
     pub fn offer(&mut self, call: &ToolCall, cx: CallContext) {
-        self.closed = self.closed || self.calls.len() >= SIDE_BY_SIDE || gate::pace(call, &cx) != Pace::Early;
+        self.closed =
+            self.closed || self.calls.len() >= SIDE_BY_SIDE || gate::pace(call, &cx) != Pace::Early;
         if !self.closed {
             self.calls.push_back((call.clone(), start(call, cx)));
         }
@@ -33,9 +34,13 @@ impl Started {
 
     /// The running task for `call`, if it is the next one and did not change after it was started.
     fn take(&mut self, call: &ToolCall) -> Option<Running> {
-        let same =
-            |early: &ToolCall| (&early.id, &early.name, &early.arguments) == (&call.id, &call.name, &call.arguments);
-        self.calls.pop_front().filter(|(early, _)| same(early) && call.fault.is_none()).map(|(_, running)| running)
+        let same = |early: &ToolCall| {
+            (&early.id, &early.name, &early.arguments) == (&call.id, &call.name, &call.arguments)
+        };
+        self.calls
+            .pop_front()
+            .filter(|(early, _)| same(early) && call.fault.is_none())
+            .map(|(_, running)| running)
     }
 }
 
@@ -49,9 +54,14 @@ impl Turn<'_> {
         let (mut running, mut previous) = (VecDeque::new(), Pace::Early);
         for call in calls {
             let (early, cx) = (started.take(call), self.call_context());
-            let pace = if early.is_some() { Pace::Early } else { gate::pace(call, &cx) };
+            let pace = if early.is_some() {
+                Pace::Early
+            } else {
+                gate::pace(call, &cx)
+            };
             let joins = pace != Pace::Alone && pace == previous;
-            self.collect(&mut running, if joins { SIDE_BY_SIDE - 1 } else { 0 }).await;
+            self.collect(&mut running, if joins { SIDE_BY_SIDE - 1 } else { 0 })
+                .await;
             running.push_back((call, early.unwrap_or_else(|| start(call, cx))));
             // The next call is judged against what this one leaves behind.
             if pace == Pace::Alone {
@@ -66,8 +76,14 @@ impl Turn<'_> {
         while running.len() > leave
             && let Some((call, task)) = running.pop_front()
         {
-            let crashed =
-                |_| ToolResult::new(call, CallStatus::Error, "Error: the tool crashed".into(), Timing::start());
+            let crashed = |_| {
+                ToolResult::new(
+                    call,
+                    CallStatus::Error,
+                    "Error: the tool crashed".into(),
+                    Timing::start(),
+                )
+            };
             let result = task.await.unwrap_or_else(crashed);
             self.note_call(call, result.status);
             self.session.record(Record::Tool(result));

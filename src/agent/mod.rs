@@ -15,15 +15,15 @@ use check::{Check, Reviews, Verdict};
 use repeats::Repeats;
 use turn::{Briefing, Input, Turn};
 
-use crate::context::{Context, Limits};
-use crate::message::User;
-use crate::model::Model;
-use crate::outcome::{Outcome, Stop};
 use crate::policy::Policy;
-use crate::registry::Registry;
 use crate::session::Session;
 use crate::session::record::Record;
 use crate::tool::Tool;
+use crate::tool::registry::Registry;
+use crate::types::context::{Context, Limits};
+use crate::types::message::User;
+use crate::types::model::Model;
+use crate::types::outcome::{Outcome, Stop};
 
 /// A model, its tools and the rules that they work under. Clones are cheap and share the tools.
 #[derive(Clone)]
@@ -65,12 +65,22 @@ impl Agent {
 
     /// The same agent, unable to change anything whatever was granted.
     pub(crate) fn for_looking_only(&self) -> Self {
-        Self { policy: Arc::new(self.policy.for_looking_only()), checks: Vec::new(), ..self.clone() }
+        Self {
+            policy: Arc::new(self.policy.for_looking_only()),
+            checks: Vec::new(),
+            ..self.clone()
+        }
     }
 
     /// Answers one question with nothing saved, shown or approved.
     pub async fn ask(&self, question: &str) -> anyhow::Result<String> {
-        self.run(&mut Session::default(), Input::typed(question), &Context::default()).await.into_answer()
+        self.run(
+            &mut Session::default(),
+            Input::typed(question),
+            &Context::default(),
+        )
+        .await
+        .into_answer()
     }
 
     /// Takes `session` one question further. However it ends, the session can go on.
@@ -95,7 +105,9 @@ async fn converse(turn: &mut Turn<'_>, input: Input) -> Result<String, Stop> {
         if step.calls.is_empty() {
             match reviews.review(turn, step.text).await? {
                 Verdict::Accept(answer) => return Ok(answer),
-                Verdict::Revise(feedback) => turn.session.record(Record::User(User::agent_note(feedback))),
+                Verdict::Revise(feedback) => turn
+                    .session
+                    .record(Record::User(User::agent_note(feedback))),
             }
         } else {
             turn.run_calls(&step.calls, step.started).await;

@@ -5,13 +5,13 @@ use std::sync::Mutex;
 use super::dispatch::Started;
 use super::prompt;
 use super::turn::Turn;
-use crate::event::Event;
-use crate::message::{Ending, Message, Reply, Timing, ToolCall, User};
-use crate::model::{Delta, Failure, Model, ModelError, Preamble, Request};
-use crate::outcome::Stop;
 use crate::session::record::Record;
-use crate::sync::Locked;
-use crate::text::estimate_tokens;
+use crate::types::event::Event;
+use crate::types::message::{Ending, Message, Reply, Timing, ToolCall, User};
+use crate::types::model::{Delta, Failure, Model, ModelError, Preamble, Request};
+use crate::types::outcome::Stop;
+use crate::util::sync::Locked;
+use crate::util::text::estimate_tokens;
 
 const OVERFLOW_RETRIES: usize = 4;
 const REFUSED: &str = "question_refused";
@@ -41,14 +41,18 @@ impl Turn<'_> {
             self.session.record(Record::Preamble(preamble));
         }
         self.fit_window().await?;
-        self.cx.emit(Event::Step { number: claim.number });
+        self.cx.emit(Event::Step {
+            number: claim.number,
+        });
         let mut overflows = 0;
         let (reply, started) = loop {
             match self.stream_reply().await {
                 Err(error) if error.kind == Failure::Overflow && overflows < OVERFLOW_RETRIES => {
                     overflows += 1;
-                    self.cx
-                        .emit(Event::Retry { reason: &self.agent.policy.secrets.redact(&error.message), wait_s: 0.0 });
+                    self.cx.emit(Event::Retry {
+                        reason: &self.agent.policy.secrets.redact(&error.message),
+                        wait_s: 0.0,
+                    });
                     self.fit_after_overflow(error).await?;
                 }
                 other => break other.inspect_err(|error| self.note_refusal(error))?,
@@ -56,9 +60,23 @@ impl Turn<'_> {
         };
         claim.replied();
         let unreported = reply.usage.input_tokens == 0;
-        self.cx.charge(reply.usage, if unreported { self.session.tokens() + estimate_tokens(&reply.text) } else { 0 });
+        self.cx.charge(
+            reply.usage,
+            if unreported {
+                self.session.tokens() + estimate_tokens(&reply.text)
+            } else {
+                0
+            },
+        );
         self.model = Some(reply.model.clone());
-        let (step, ending) = (Step { text: reply.text.clone(), calls: reply.calls.clone(), started }, reply.ending);
+        let (step, ending) = (
+            Step {
+                text: reply.text.clone(),
+                calls: reply.calls.clone(),
+                started,
+            },
+            reply.ending,
+        );
         self.session.record(Record::Assistant(reply));
         if ending == Ending::CutOff && step.calls.is_empty() {
             return Err(Stop::Limit(
@@ -70,7 +88,10 @@ impl Turn<'_> {
 
     /// A question that is refused for what it says would spoil every later request, so the next one replaces it.
     fn note_refusal(&self, error: &ModelError) {
-        if error.kind == Failure::Content && self.cx.depth == 0 && self.session.request().turn().len() == 1 {
+        if error.kind == Failure::Content
+            && self.cx.depth == 0
+            && self.session.request().turn().len() == 1
+        {
             self.session.journal.set_note(REFUSED, true.into());
         }
     }
@@ -78,23 +99,39 @@ impl Turn<'_> {
     pub(super) fn drop_refused_question(&mut self) {
         if self.session.journal.note(REFUSED) == Some(true.into()) {
             self.session.journal.set_note(REFUSED, false.into());
-            if matches!(self.session.messages().last(), Some(Message::User(user)) if !user.from_agent) {
+            if matches!(self.session.messages().last(), Some(Message::User(user)) if !user.from_agent)
+            {
                 self.session.rewind_turn();
-                self.cx.notice("the last question was refused, so it is left out");
+                self.cx
+                    .notice("the last question was refused, so it is left out");
             }
         }
     }
 
     async fn stream_reply(&self) -> Result<(Reply, Started), ModelError> {
-        let streaming = Mutex::new(Streaming { timing: Timing::start(), ..Streaming::default() });
+        let streaming = Mutex::new(Streaming {
+            timing: Timing::start(),
+            ..Streaming::default()
+        });
         let sink = |delta: Delta| self.on_delta(delta, &mut streaming.locked());
         let reply = self.agent.model.reply(&self.session.request(), &sink).await;
         self.streamed.locked().clear();
-        let Streaming { timing, text, started, .. } = std::mem::take(&mut *streaming.locked());
+        let Streaming {
+            timing,
+            text,
+            started,
+            ..
+        } = std::mem::take(&mut *streaming.locked());
         if !text.is_empty() && reply.is_ok() {
             self.cx.emit(Event::Text { text: &text });
         }
-        Ok((Reply { timing: timing.stopped(), ..reply? }, started))
+        Ok((
+            Reply {
+                timing: timing.stopped(),
+                ..reply?
+            },
+            started,
+        ))
     }
 
     fn on_delta(&self, delta: Delta, streaming: &mut Streaming) {
@@ -111,16 +148,25 @@ impl Turn<'_> {
         match delta {
             Delta::Text(piece) => {
                 self.streamed.locked().push_str(piece);
-                release(&mut streaming.text, piece).inspect(|text| self.cx.emit(Event::Text { text }));
+                release(&mut streaming.text, piece)
+                    .inspect(|text| self.cx.emit(Event::Text { text }));
             }
             Delta::Reasoning(piece) => {
-                release(&mut streaming.reasoning, piece).inspect(|text| self.cx.emit(Event::Reasoning { text }));
+                release(&mut streaming.reasoning, piece)
+                    .inspect(|text| self.cx.emit(Event::Reasoning { text }));
             }
             Delta::Call(call) => streaming.started.offer(call, self.call_context()),
             Delta::Retry(..) => {
                 let retries = Some(streaming.timing.retries.unwrap_or(0) + 1);
-                let timing = Timing { retries, first_token_ms: None, ..streaming.timing };
-                *streaming = Streaming { timing, ..Streaming::default() };
+                let timing = Timing {
+                    retries,
+                    first_token_ms: None,
+                    ..streaming.timing
+                };
+                *streaming = Streaming {
+                    timing,
+                    ..Streaming::default()
+                };
                 self.streamed.locked().clear();
                 self.relay(delta);
             }
@@ -137,7 +183,10 @@ impl Turn<'_> {
 
     fn book_aside(&self, purpose: &str, reply: Reply, estimated_tokens: usize) {
         self.cx.charge(reply.usage, estimated_tokens);
-        self.session.journal.write(Record::Aside { purpose: purpose.into(), reply });
+        self.session.journal.write(Record::Aside {
+            purpose: purpose.into(),
+            reply,
+        });
     }
 
     /// Asks `model` something beside the conversation, with no tools. It costs tokens but is no step.
@@ -148,12 +197,25 @@ impl Turn<'_> {
         system: &str,
         question: String,
     ) -> Result<String, ModelError> {
-        let preamble = Preamble { system: system.into(), ..Preamble::default() };
-        let request = Request { preamble: &preamble, messages: &[Message::User(User::agent_note(question))] };
+        let preamble = Preamble {
+            system: system.into(),
+            ..Preamble::default()
+        };
+        let request = Request {
+            preamble: &preamble,
+            messages: &[Message::User(User::agent_note(question))],
+        };
         let timing = Timing::start();
         let reply = model.reply(&request, &|news| self.relay(news)).await?;
         let text = reply.text.clone();
-        self.book_aside(purpose, Reply { timing: timing.stopped(), ..reply }, request.tokens());
+        self.book_aside(
+            purpose,
+            Reply {
+                timing: timing.stopped(),
+                ..reply
+            },
+            request.tokens(),
+        );
         Ok(text)
     }
 }

@@ -6,15 +6,15 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use super::Agent;
-use crate::context::Context;
-use crate::event::Event;
-use crate::message::{CallStatus, Ending, Image, Reply, Timing, ToolCall, User};
-use crate::model::ASSUMED_WINDOW;
-use crate::outcome::{CallSummary, Outcome, Status, Stop};
 use crate::session::Session;
 use crate::session::record::Record;
-use crate::sync::Locked;
 use crate::tool::CallContext;
+use crate::types::context::Context;
+use crate::types::event::Event;
+use crate::types::message::{CallStatus, Ending, Image, Reply, Timing, ToolCall, User};
+use crate::types::model::ASSUMED_WINDOW;
+use crate::types::outcome::{CallSummary, Outcome, Status, Stop};
+use crate::util::sync::Locked;
 
 /// A question. An empty one lets the model go on from where it stopped.
 #[derive(Default)]
@@ -30,7 +30,10 @@ pub struct Input {
 impl Input {
     /// A question that the user typed.
     pub fn typed(text: &str) -> Self {
-        Self { typed: text.to_owned(), ..Self::default() }
+        Self {
+            typed: text.to_owned(),
+            ..Self::default()
+        }
     }
 
     pub(crate) fn append(&mut self, more: Self) {
@@ -40,7 +43,10 @@ impl Input {
 
     /// A question from a file, a request or another model.
     pub fn untrusted(text: &str) -> Self {
-        Self { material: text.to_owned(), ..Self::default() }
+        Self {
+            material: text.to_owned(),
+            ..Self::default()
+        }
     }
 }
 
@@ -76,7 +82,9 @@ pub struct Turn<'a> {
 }
 
 pub async fn time_limit(limit: Option<Duration>) -> Stop {
-    let Some(limit) = limit else { return std::future::pending().await };
+    let Some(limit) = limit else {
+        return std::future::pending().await;
+    };
     tokio::time::sleep(limit).await;
     Stop::Timeout(limit)
 }
@@ -84,10 +92,25 @@ pub async fn time_limit(limit: Option<Duration>) -> Stop {
 impl<'a> Turn<'a> {
     pub(crate) fn new(agent: &'a Agent, session: &'a mut Session, cx: &'a Context) -> Self {
         session.journal.redact_with(&agent.policy.secrets);
-        Self { agent, session, cx, streamed: Mutex::default(), model: None, reshaping: false, calls: Vec::new() }
+        Self {
+            agent,
+            session,
+            cx,
+            streamed: Mutex::default(),
+            model: None,
+            reshaping: false,
+            calls: Vec::new(),
+        }
     }
 
-    pub(super) async fn begin(&mut self, Input { typed, material, images }: Input) {
+    pub(super) async fn begin(
+        &mut self,
+        Input {
+            typed,
+            material,
+            images,
+        }: Input,
+    ) {
         self.session.close_open_calls();
         let from_outside = !material.is_empty() || !images.is_empty();
         let mut text = paragraphs(typed.clone(), material);
@@ -95,8 +118,11 @@ impl<'a> Turn<'a> {
             return;
         }
         if let std::borrow::Cow::Owned(clean) = self.agent.policy.secrets.without_known(&text) {
-            self.cx.notice("a secret of yours was taken out of the input");
-            self.session.journal.set_note(crate::session::SAW_REDACTION, true.into());
+            self.cx
+                .notice("a secret of yours was taken out of the input");
+            self.session
+                .journal
+                .set_note(crate::session::SAW_REDACTION, true.into());
             text = clean;
         }
         self.drop_refused_question();
@@ -108,7 +134,12 @@ impl<'a> Turn<'a> {
         if let Some(briefing) = &self.agent.briefing {
             background = briefing.background(&text, self.session, self.cx).await;
         }
-        self.session.record(Record::User(User { text, images, background, from_agent: false }));
+        self.session.record(Record::User(User {
+            text,
+            images,
+            background,
+            from_agent: false,
+        }));
     }
 
     pub(crate) fn window(&self) -> usize {
@@ -131,11 +162,18 @@ impl<'a> Turn<'a> {
     pub(super) fn note_call(&mut self, call: &ToolCall, status: CallStatus) {
         let mut arguments = call.arguments.clone();
         self.agent.policy.secrets.redact_json(&mut arguments);
-        self.calls.push(CallSummary { name: call.name.clone(), arguments, status });
+        self.calls.push(CallSummary {
+            name: call.name.clone(),
+            arguments,
+            status,
+        });
     }
 
     pub(super) fn finish(mut self, ending: Result<String, Stop>) -> Outcome {
-        let model = self.model.take().unwrap_or_else(|| self.agent.model.info().name);
+        let model = self
+            .model
+            .take()
+            .unwrap_or_else(|| self.agent.model.info().name);
         let text = std::mem::take(&mut *self.streamed.locked());
         if !text.is_empty() {
             let (model, timing) = (model.clone(), Timing::start());
@@ -151,27 +189,36 @@ impl<'a> Turn<'a> {
             self.note_call(&call, CallStatus::Error);
         }
         let secrets = &self.agent.policy.secrets;
-        let (account_refused, timed_out) =
-            (matches!(ending, Err(Stop::Account(_))), matches!(ending, Err(Stop::Timeout(_))));
+        let (account_refused, timed_out) = (
+            matches!(ending, Err(Stop::Account(_))),
+            matches!(ending, Err(Stop::Timeout(_))),
+        );
         let (status, answer, error) = match ending {
             Ok(answer) => {
                 let clean = secrets.without_known(&answer).into_owned();
                 if clean != answer {
-                    self.cx.notice("a secret of yours was taken out of the answer");
+                    self.cx
+                        .notice("a secret of yours was taken out of the answer");
                 }
                 (Status::Ok, Some(clean), None)
             }
             Err(Stop::Timeout(limit)) => (
                 Status::Limit,
                 None,
-                Some(format!("timed out after {} s; raise --timeout to go further", limit.as_secs_f64())),
+                Some(format!(
+                    "timed out after {} s; raise --timeout to go further",
+                    limit.as_secs_f64()
+                )),
             ),
             Err(Stop::Limit(why)) => (Status::Limit, None, Some(why)),
             Err(Stop::Error(why) | Stop::Account(why)) => (Status::Error, None, Some(why)),
             Err(Stop::Interrupted) => (Status::Interrupted, None, Some("interrupted".into())),
         };
         let error = error.map(|why| secrets.redact(&why).into_owned());
-        self.session.record(Record::Done { status, error: error.clone() });
+        self.session.record(Record::Done {
+            status,
+            error: error.clone(),
+        });
         if let Some(failure) = self.session.journal.take_failure() {
             self.cx.emit(Event::Warning { text: &failure });
         }

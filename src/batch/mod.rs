@@ -17,14 +17,15 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use crate::agent::turn::Input;
-use crate::context::Context;
-use crate::message::Usage;
-use crate::outcome::{Outcome, Status};
 use crate::session::Session;
 use crate::session::store::Store;
 use crate::setup::App;
+use crate::types::context::Context;
+use crate::types::message::Usage;
+use crate::types::outcome::{Outcome, Status};
+use crate::ui;
 use crate::ui::background::Background;
-use crate::{text, ui};
+use crate::util::text;
 
 /// How many finished rows may wait for a slow one before them.
 const LOOK_AHEAD: usize = 512;
@@ -63,8 +64,12 @@ struct Line<'a> {
 /// Names a row's question, so that a file of results can be told from one for other input.
 pub fn fingerprint(row: &Row, app: &App) -> String {
     let options = &app.settings.options;
-    let mut parts =
-        vec![json!(row.prompt.as_ref().ok()), row.input.clone(), json!(options.system), json!(options.schema)];
+    let mut parts = vec![
+        json!(row.prompt.as_ref().ok()),
+        row.input.clone(),
+        json!(options.system),
+        json!(options.schema),
+    ];
     parts.extend(options.role.as_ref().map(|role| json!({"agent": role})));
     parts.extend(options.check.as_ref().map(|check| json!({"check": check})));
     parts.extend(options.reflect.then(|| json!("reflect")));
@@ -75,12 +80,20 @@ impl Batch {
     pub async fn run(&self, rows: Rows) -> Result<Tally> {
         // On a thread, because a pipe may keep the reader waiting while rows finish.
         let (sender, mut receiver) = tokio::sync::mpsc::channel(64);
-        std::thread::spawn(move || rows.into_iter().try_for_each(|row| sender.blocking_send(row).ok()));
+        std::thread::spawn(move || {
+            rows.into_iter()
+                .try_for_each(|row| sender.blocking_send(row).ok())
+        });
         let (places, stop) = (Semaphore::new(self.jobs), CancellationToken::new());
         let refusal = std::sync::OnceLock::new();
         let work = async |row: Result<Row>| {
             let row = row?;
-            if let Some(line) = self.results.as_ref().map(|results| results.finished(row.number)).transpose()?.flatten()
+            if let Some(line) = self
+                .results
+                .as_ref()
+                .map(|results| results.finished(row.number))
+                .transpose()?
+                .flatten()
             {
                 return anyhow::Ok((line, None));
             }
@@ -91,14 +104,17 @@ impl Batch {
             }
             Ok((line, Some(outcome)))
         };
-        let mut finished =
-            futures_util::stream::poll_fn(|cx| receiver.poll_recv(cx)).map(&work).buffered(self.jobs + LOOK_AHEAD);
+        let mut finished = futures_util::stream::poll_fn(|cx| receiver.poll_recv(cx))
+            .map(&work)
+            .buffered(self.jobs + LOOK_AHEAD);
         let mut tally = Tally::default();
         while let Some(next) = finished.next().await {
             let (line, outcome) = next?;
-            if let Some(Some(error)) =
-                refusal.get().filter(|_| outcome.as_ref().is_some_and(|outcome| outcome.status != Status::Ok))
-            {
+            if let Some(Some(error)) = refusal.get().filter(|_| {
+                outcome
+                    .as_ref()
+                    .is_some_and(|outcome| outcome.status != Status::Ok)
+            }) {
                 bail!("stopped after {}: {error}", text::count(tally.rows, "row"));
             }
             if !self.write(&line)? {
@@ -111,9 +127,15 @@ impl Batch {
     }
 
     async fn answer(&self, mut row: Row, stop: &CancellationToken) -> Result<(String, Outcome)> {
-        let frontend =
-            Arc::new(Background { label: format!("row {}", row.number), bar: self.bar.clone(), quiet: self.quiet });
-        let mut session = self.store.as_ref().map_or_else(Session::default, Store::create);
+        let frontend = Arc::new(Background {
+            label: format!("row {}", row.number),
+            bar: self.bar.clone(),
+            quiet: self.quiet,
+        });
+        let mut session = self
+            .store
+            .as_ref()
+            .map_or_else(Session::default, Store::create);
         let outcome = match &row.prompt {
             Ok(prompt) => {
                 self.app
@@ -127,15 +149,29 @@ impl Batch {
             }
             Err(fault) => Outcome::failure(fault.clone()),
         };
-        if let Some(error) = outcome.error.as_ref().filter(|_| !stop.is_cancelled() && !outcome.account_refused) {
+        if let Some(error) = outcome
+            .error
+            .as_ref()
+            .filter(|_| !stop.is_cancelled() && !outcome.account_refused)
+        {
             frontend.say(error);
         }
         let fingerprint = fingerprint(&row, &self.app);
         self.app.agent.policy.secrets.redact_json(&mut row.input);
         let denied = outcome.unattended_denial;
-        let line = Line { row: row.number, input: &row.input, outcome: &outcome, denied, fingerprint };
+        let line = Line {
+            row: row.number,
+            input: &row.input,
+            outcome: &outcome,
+            denied,
+            fingerprint,
+        };
         let line = serde_json::to_string(&line)? + "\n";
-        if let Some(results) = self.results.as_ref().filter(|_| outcome.status == Status::Ok && !denied) {
+        if let Some(results) = self
+            .results
+            .as_ref()
+            .filter(|_| outcome.status == Status::Ok && !denied)
+        {
             results.keep(&line)?;
         }
         Ok((line, outcome))

@@ -10,8 +10,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
-use crate::disk;
-use crate::outcome::Status;
+use crate::types::outcome::Status;
+use crate::util::disk;
 
 const LINE_START: &[u8] = b"{\"row\":";
 
@@ -54,17 +54,33 @@ fn number(fingerprint: &str) -> u64 {
 }
 
 /// Calls `each` with every whole line, and returns their length. Fails on anything that batch did not write.
-fn scan(mut file: &File, path: &Path, mut each: impl FnMut(Head, u64, &[u8]) -> Result<()>) -> Result<u64> {
+fn scan(
+    mut file: &File,
+    path: &Path,
+    mut each: impl FnMut(Head, u64, &[u8]) -> Result<()>,
+) -> Result<u64> {
     file.rewind()?;
     let (mut reader, mut offset, mut line) = (BufReader::new(file), 0, Vec::new());
-    let foreign = || format!("{} holds something other than results of batch; name another file", path.display());
+    let foreign = || {
+        format!(
+            "{} holds something other than results of batch; name another file",
+            path.display()
+        )
+    };
     while reader.read_until(b'\n', &mut line)? > 0 {
         if !line.ends_with(b"\n") {
-            ensure!(line.starts_with(LINE_START) || LINE_START.starts_with(&line), foreign());
+            ensure!(
+                line.starts_with(LINE_START) || LINE_START.starts_with(&line),
+                foreign()
+            );
             break;
         }
         if !line.trim_ascii().is_empty() {
-            each(serde_json::from_slice(&line).ok().with_context(foreign)?, offset, &line)?;
+            each(
+                serde_json::from_slice(&line).ok().with_context(foreign)?,
+                offset,
+                &line,
+            )?;
         }
         offset += line.len() as u64;
         line.clear();
@@ -76,21 +92,37 @@ impl Results {
     /// Changes nothing until `rows`, each with its fingerprint, have shown that the file came from this input.
     pub fn open(path: &Path, rows: impl Iterator<Item = Result<(u64, String)>>) -> Result<Self> {
         ensure!(
-            (!path.starts_with("/dev") || path.starts_with("/dev/shm")) && (!path.exists() || path.is_file()),
+            (!path.starts_with("/dev") || path.starts_with("/dev/shm"))
+                && (!path.exists() || path.is_file()),
             "-o needs a regular file; leave it out to print the results"
         );
         let cannot = || format!("cannot write {}", path.display());
-        let ordered = OpenOptions::new().read(true).append(true).create(true).open(path).with_context(cannot)?;
-        ensure!(ordered.try_lock().is_ok(), "another batch is writing {}", path.display());
+        let ordered = OpenOptions::new()
+            .read(true)
+            .append(true)
+            .create(true)
+            .open(path)
+            .with_context(cannot)?;
+        ensure!(
+            ordered.try_lock().is_ok(),
+            "another batch is writing {}",
+            path.display()
+        );
         let mut partial_path = path.as_os_str().to_owned();
         partial_path.push(".partial");
         let (partial_path, mut earlier) = (PathBuf::from(partial_path), HashMap::new());
         let mut earlier_models = BTreeSet::new();
         scan(&ordered, path, |head, _, _| {
             earlier_models.extend(head.is_finished().then(|| head.model.clone()));
-            earlier.extend(
-                head.is_finished().then(|| (head.row, Earlier { fingerprint: number(&head.fingerprint), kept: None })),
-            );
+            earlier.extend(head.is_finished().then(|| {
+                (
+                    head.row,
+                    Earlier {
+                        fingerprint: number(&head.fingerprint),
+                        kept: None,
+                    },
+                )
+            }));
             Ok(())
         })?;
         let mut whole_length = 0;
@@ -99,7 +131,10 @@ impl Results {
                 earlier_models.insert(head.model);
                 earlier.insert(
                     head.row,
-                    Earlier { fingerprint: number(&head.fingerprint), kept: Some((offset, line.len() as u32)) },
+                    Earlier {
+                        fingerprint: number(&head.fingerprint),
+                        kept: Some((offset, line.len() as u32)),
+                    },
                 );
                 Ok(())
             })?;
@@ -107,8 +142,11 @@ impl Results {
         let mut matched = 0;
         for row in rows {
             let (row, fingerprint) = row?;
-            matched +=
-                usize::from(earlier.get(&row).is_some_and(|earlier| earlier.fingerprint == number(&fingerprint)));
+            matched += usize::from(
+                earlier
+                    .get(&row)
+                    .is_some_and(|earlier| earlier.fingerprint == number(&fingerprint)),
+            );
         }
         ensure!(
             matched == earlier.len(),
@@ -116,19 +154,30 @@ impl Results {
             path.display(),
             partial_path.display()
         );
-        let partial =
-            disk::open_private(&partial_path, OpenOptions::new().read(true).append(true)).with_context(cannot)?;
+        let partial = disk::open_private(&partial_path, OpenOptions::new().read(true).append(true))
+            .with_context(cannot)?;
         partial.set_len(whole_length)?;
-        let mut results = Self { path: path.to_owned(), ordered, partial_path, partial, earlier, earlier_models };
-        results.move_finished_rows_aside(whole_length).with_context(cannot)?;
+        let mut results = Self {
+            path: path.to_owned(),
+            ordered,
+            partial_path,
+            partial,
+            earlier,
+            earlier_models,
+        };
+        results
+            .move_finished_rows_aside(whole_length)
+            .with_context(cannot)?;
         Ok(results)
     }
 
     /// Failed rows are done again in their places, so the file is written anew from its start.
     fn move_finished_rows_aside(&mut self, mut end: u64) -> Result<()> {
         let length = scan(&self.ordered, &self.path, |head, _, line| {
-            if let Some(earlier) =
-                self.earlier.get_mut(&head.row).filter(|earlier| earlier.kept.is_none() && head.is_finished())
+            if let Some(earlier) = self
+                .earlier
+                .get_mut(&head.row)
+                .filter(|earlier| earlier.kept.is_none() && head.is_finished())
             {
                 (&self.partial).write_all(line)?;
                 earlier.kept = Some((end, line.len() as u32));
@@ -144,7 +193,9 @@ impl Results {
 
     /// The line of a row that an earlier run finished.
     pub fn finished(&self, row: u64) -> Result<Option<String>> {
-        let Some((offset, length)) = self.earlier.get(&row).and_then(|earlier| earlier.kept) else { return Ok(None) };
+        let Some((offset, length)) = self.earlier.get(&row).and_then(|earlier| earlier.kept) else {
+            return Ok(None);
+        };
         let mut line = vec![0; length as usize];
         self.partial.read_exact_at(&mut line, offset)?;
         Ok(Some(String::from_utf8(line)?))
@@ -157,7 +208,9 @@ impl Results {
     }
 
     pub fn write_in_order(&self, line: &str) -> Result<()> {
-        (&self.ordered).write_all(line.as_bytes()).with_context(|| format!("cannot write {}", self.path.display()))
+        (&self.ordered)
+            .write_all(line.as_bytes())
+            .with_context(|| format!("cannot write {}", self.path.display()))
     }
 
     pub fn complete(&self) -> Result<()> {

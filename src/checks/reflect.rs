@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use crate::agent::check::{Check, Verdict};
 use crate::agent::compact::{transcript, within};
 use crate::agent::turn::Turn;
-use crate::outcome::Stop;
+use crate::types::outcome::Stop;
 
 const REVISIONS: usize = 2;
 const REVIEW: &str = "Review the assistant's last answer in this conversation. Does it answer every part of the question, \
@@ -26,8 +26,13 @@ pub fn approves(review: &str, word: &str) -> bool {
 impl Check for Reflect {
     async fn review(&self, answer: &str, round: usize, turn: &Turn<'_>) -> Result<Verdict, Stop> {
         if round < REVISIONS {
-            let conversation = within(&transcript(turn.session.request().turn()), turn.window() / 2);
-            let review = turn.ask_aside(&*turn.agent.model, "review", REVIEW, conversation).await?;
+            let conversation = within(
+                &transcript(turn.session.request().turn()),
+                turn.window() / 2,
+            );
+            let review = turn
+                .ask_aside(&*turn.agent.model, "review", REVIEW, conversation)
+                .await?;
             if !approves(&review, "ok") {
                 return Ok(Verdict::Revise(format!(
                     "A review found: {review}\nGive the whole answer again, corrected where that is right."

@@ -5,9 +5,9 @@ use serde_json::Value;
 
 use crate::agent::check::{Check, Verdict};
 use crate::agent::turn::Turn;
-use crate::json;
-use crate::outcome::Stop;
-use crate::schema::Validator;
+use crate::types::outcome::Stop;
+use crate::util::json;
+use crate::util::schema::Validator;
 
 const CORRECTIONS: usize = 3;
 /// An object with none of these keywords is an example that was taken for a schema.
@@ -28,7 +28,10 @@ impl Shape {
             schema.as_object().is_none_or(has_rule),
             "this schema has no `type` or other rule, so any answer would fit it; write a JSON Schema, or the short form: 'name, age int'"
         );
-        Ok(Self { validator: Validator::new(&schema)?, schema })
+        Ok(Self {
+            validator: Validator::new(&schema)?,
+            schema,
+        })
     }
 }
 
@@ -54,7 +57,8 @@ impl Check for Shape {
     async fn review(&self, answer: &str, round: usize, turn: &Turn<'_>) -> Result<Verdict, Stop> {
         // What is validated must be what is printed.
         let answer = turn.agent.policy.secrets.without_known(answer);
-        let fault = match json_in(&answer).and_then(|text| Ok((serde_json::from_str(&text)?, text))) {
+        let fault = match json_in(&answer).and_then(|text| Ok((serde_json::from_str(&text)?, text)))
+        {
             Ok((value, text)) => match self.validator.faults(&value) {
                 Some(fault) => fault,
                 None => return Ok(Verdict::Accept(text)),

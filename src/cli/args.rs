@@ -1,5 +1,8 @@
 //! The command line. Doc comments here are the text of `--help`.
-#![allow(rustdoc::broken_intra_doc_links, reason = "brackets in the help text are no links")]
+#![allow(
+    rustdoc::broken_intra_doc_links,
+    reason = "brackets in the help text are no links"
+)]
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -10,9 +13,9 @@ use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::config::{Options, Settings};
-use crate::context::Limits;
+use crate::types::context::Limits;
 use crate::ui::terminal::Verbosity;
-use crate::{disk, schema};
+use crate::util::{disk, schema};
 
 const EXAMPLES: &str = "Examples:
   agent                                     talk in the REPL
@@ -133,16 +136,34 @@ pub struct RunFlags {
     #[arg(long, value_name = "TEXT", help_heading = "Instructions and tools")]
     system: Option<String>,
     /// Run as this role of the settings' [agents]
-    #[arg(long = "agent", value_name = "NAME", help_heading = "Instructions and tools")]
+    #[arg(
+        long = "agent",
+        value_name = "NAME",
+        help_heading = "Instructions and tools"
+    )]
     role: Option<String>,
     /// Only these tools
-    #[arg(long, value_name = "A,B", value_delimiter = ',', help_heading = "Instructions and tools")]
+    #[arg(
+        long,
+        value_name = "A,B",
+        value_delimiter = ',',
+        help_heading = "Instructions and tools"
+    )]
     tools: Option<Vec<String>>,
     /// No tools
-    #[arg(long, conflicts_with = "tools", help_heading = "Instructions and tools")]
+    #[arg(
+        long,
+        conflicts_with = "tools",
+        help_heading = "Instructions and tools"
+    )]
     no_tools: bool,
     /// Grant without asking: read, write, net, all, or the name of a tool or MCP server
-    #[arg(long, value_name = "RIGHTS", value_delimiter = ',', help_heading = "Instructions and tools")]
+    #[arg(
+        long,
+        value_name = "RIGHTS",
+        value_delimiter = ',',
+        help_heading = "Instructions and tools"
+    )]
     allow: Vec<String>,
     /// Model replies for each question
     #[arg(long, value_name = "N", default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..), help_heading = "Bounds")]
@@ -168,19 +189,29 @@ pub struct RunFlags {
 }
 
 fn positive(text: &str) -> Result<f64> {
-    text.parse().ok().filter(|number| *number > 0.0 && *number < 1e9).context("it must be a positive number")
+    text.parse()
+        .ok()
+        .filter(|number| *number > 0.0 && *number < 1e9)
+        .context("it must be a positive number")
 }
 
 pub fn parse() -> Cli {
     let mut words: Vec<OsString> = std::env::args_os().collect();
     let mut command = Cli::command();
-    let mut matches = command.try_get_matches_from_mut(&words).unwrap_or_else(|mut error| {
-        if error.kind() == ErrorKind::InvalidSubcommand && error.get(ContextKind::SuggestedSubcommand).is_none() {
-            let tip = "to ask a question, write: agent ask \"...\"";
-            error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
-        }
-        error.exit()
-    });
+    let mut matches = command
+        .try_get_matches_from_mut(&words)
+        .unwrap_or_else(|mut error| {
+            if error.kind() == ErrorKind::InvalidSubcommand
+                && error.get(ContextKind::SuggestedSubcommand).is_none()
+            {
+                let tip = "to ask a question, write: agent ask \"...\"";
+                error.insert(
+                    ContextKind::Suggested,
+                    ContextValue::StyledStrs(vec![tip.into()]),
+                );
+            }
+            error.exit()
+        });
     // Options before a subcommand belong to it: `agent -m x ask` is `agent ask -m x`.
     if let Some(at) = matches
         .subcommand_name()
@@ -195,7 +226,10 @@ pub fn parse() -> Cli {
 
 impl Common {
     pub fn options(&self) -> Options {
-        Options { folder: self.folder.clone(), ..Options::default() }
+        Options {
+            folder: self.folder.clone(),
+            ..Options::default()
+        }
     }
 
     pub fn settings(&self) -> Result<Settings> {
@@ -212,13 +246,20 @@ impl Common {
 
     /// A path on the command line is relative to `-C`, as with git and make.
     pub fn path(&self, path: &std::path::Path) -> PathBuf {
-        self.folder.as_ref().map_or_else(|| path.to_owned(), |folder| folder.join(path))
+        self.folder
+            .as_ref()
+            .map_or_else(|| path.to_owned(), |folder| folder.join(path))
     }
 }
 
 impl ModelFlags {
     pub fn options(&self, common: &Common) -> Options {
-        let Self { model, provider, base_url, local } = self;
+        let Self {
+            model,
+            provider,
+            base_url,
+            local,
+        } = self;
         Options {
             model: model.clone(),
             provider: provider.clone(),
@@ -239,12 +280,20 @@ impl RunFlags {
     }
 
     pub fn options(&self, common: &Common) -> Result<Options> {
-        let names =
-            |list: &[String]| list.iter().map(|name| name.trim().to_owned()).filter(|name| !name.is_empty()).collect();
+        let names = |list: &[String]| {
+            list.iter()
+                .map(|name| name.trim().to_owned())
+                .filter(|name| !name.is_empty())
+                .collect()
+        };
         Ok(Options {
             system: self.system.clone(),
             role: self.role.clone(),
-            tools: if self.no_tools { Some(Vec::new()) } else { self.tools.as_deref().map(names) },
+            tools: if self.no_tools {
+                Some(Vec::new())
+            } else {
+                self.tools.as_deref().map(names)
+            },
             allow: names(&self.allow),
             limits: Limits {
                 steps: self.max_steps as usize,
@@ -268,9 +317,16 @@ impl RunFlags {
 
 fn read_schema(given: &str, common: &Common) -> Result<serde_json::Value> {
     let path = common.path(given.as_ref());
-    let looks_like_path = !given.contains(['{', ',', ':']) && (given.contains('/') || given.ends_with(".json"));
-    ensure!(path.exists() || !looks_like_path, "there is no file {given}");
-    let in_file =
-        if given.starts_with("/dev/") { Some(std::fs::read_to_string(path)?) } else { disk::read_optional(&path)? };
+    let looks_like_path =
+        !given.contains(['{', ',', ':']) && (given.contains('/') || given.ends_with(".json"));
+    ensure!(
+        path.exists() || !looks_like_path,
+        "there is no file {given}"
+    );
+    let in_file = if given.starts_with("/dev/") {
+        Some(std::fs::read_to_string(path)?)
+    } else {
+        disk::read_optional(&path)?
+    };
     schema::parse(in_file.as_deref().unwrap_or(given))
 }

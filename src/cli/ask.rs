@@ -12,15 +12,16 @@ use super::args::{Common, RunFlags};
 use super::{SUCCESS, misuse, status_of};
 use crate::agent::turn::Input;
 use crate::config::Settings;
-use crate::context::Context;
-use crate::event::Event;
-use crate::outcome::{Outcome, Status};
+use crate::repl;
 use crate::session::Session;
 use crate::session::store::Store;
 use crate::setup::{self, App, Purpose};
+use crate::sys::signals;
+use crate::types::context::Context;
+use crate::types::event::Event;
+use crate::types::outcome::{Outcome, Status};
 use crate::ui::terminal::{Live, Terminal};
 use crate::ui::{self, attach, tty};
-use crate::{repl, signals};
 
 const STDIN_PATIENCE: Duration = Duration::from_secs(2);
 
@@ -29,7 +30,12 @@ pub struct Flags {
     #[command(flatten)]
     run: RunFlags,
     /// Attach a text file or an image; repeatable
-    #[arg(short = 'f', long = "file", value_name = "PATH", help_heading = "Input and output")]
+    #[arg(
+        short = 'f',
+        long = "file",
+        value_name = "PATH",
+        help_heading = "Input and output"
+    )]
     files: Vec<PathBuf>,
     /// Leave standard input alone
     #[arg(short, long, help_heading = "Input and output")]
@@ -41,7 +47,12 @@ pub struct Flags {
     #[arg(long, conflicts_with_all = ["json", "schema"], help_heading = "Input and output")]
     stream: bool,
     /// Go on with this folder's last session
-    #[arg(short = 'c', long = "continue", conflicts_with = "session", help_heading = "Session")]
+    #[arg(
+        short = 'c',
+        long = "continue",
+        conflicts_with = "session",
+        help_heading = "Session"
+    )]
     resume: bool,
     /// Resume or create the session of this name
     #[arg(long, value_name = "NAME", help_heading = "Session")]
@@ -63,30 +74,50 @@ pub async fn run(prompt: Option<Vec<String>>, flags: Flags, common: &Common) -> 
         _ => Ok(()),
     };
     let (started, limit) = (Instant::now(), flags.run.time_limit());
-    let preparing = tokio::time::timeout(limit.unwrap_or(Duration::MAX), prepare(typed, &flags, common, &terminal));
+    let preparing = tokio::time::timeout(
+        limit.unwrap_or(Duration::MAX),
+        prepare(typed, &flags, common, &terminal),
+    );
     let (mut app, mut session, input) = match signals::unless_stopped(preparing).await {
         Ok(Ok(Ok(ready))) => ready,
-        Ok(Ok(Err(error))) => return failed(Outcome::failure(super::describe(&error))).and(Err(error)),
+        Ok(Ok(Err(error))) => {
+            return failed(Outcome::failure(super::describe(&error))).and(Err(error));
+        }
         Ok(Err(_)) => {
             let waited = "timed out waiting for standard input (add -n if there is none), a session or an MCP server";
             ui::error(waited);
-            return failed(Outcome { status: Status::Limit, ..Outcome::failure(waited.into()) })
-                .map(|()| super::BOUND_HIT);
+            return failed(Outcome {
+                status: Status::Limit,
+                ..Outcome::failure(waited.into())
+            })
+            .map(|()| super::BOUND_HIT);
         }
         Err(status) => {
-            return failed(Outcome { status: Status::Interrupted, ..Outcome::failure("interrupted".into()) })
-                .map(|()| status);
+            return failed(Outcome {
+                status: Status::Interrupted,
+                ..Outcome::failure("interrupted".into())
+            })
+            .map(|()| status);
         }
     };
-    app.agent.limits.time = limit.map(|time| time.saturating_sub(Duration::from_secs(started.elapsed().as_secs())));
+    app.agent.limits.time =
+        limit.map(|time| time.saturating_sub(Duration::from_secs(started.elapsed().as_secs())));
     let cx = Context::new(terminal.clone()).stopped_by(&terminal.output_closed);
-    let (outcome, signal) = signals::cancelling(app.run(&app.agent, &mut session, input, &cx), || cx.cancel()).await;
+    let (outcome, signal) =
+        signals::cancelling(app.run(&app.agent, &mut session, input, &cx), || {
+            cx.cancel()
+        })
+        .await;
     let shown = show(&outcome, &session, &flags, common, &terminal);
     app.close().await;
     shown?;
     // A reader that has gone away has all that it wanted.
     let still_read = ui::still_read(terminal.take_output_error().map_or(Ok(()), Err))?;
-    Ok(if still_read { signal.unwrap_or(status_of(&outcome)) } else { SUCCESS })
+    Ok(if still_read {
+        signal.unwrap_or(status_of(&outcome))
+    } else {
+        SUCCESS
+    })
 }
 
 impl Flags {
@@ -94,7 +125,9 @@ impl Flags {
         match () {
             () if self.events => Live::Events,
             () if self.stream => Live::Text,
-            () if *ui::stdout::IS_TERMINAL && !common.json && !self.run.has_schema() => Live::Markdown,
+            () if *ui::stdout::IS_TERMINAL && !common.json && !self.run.has_schema() => {
+                Live::Markdown
+            }
             () => Live::Nothing,
         }
     }
@@ -102,8 +135,13 @@ impl Flags {
     fn attachments(&self, common: &Common, terminal: &Terminal) -> Result<Input> {
         let mut input = Input::default();
         for path in &self.files {
-            attach::add_file(&mut input, &common.path(path), &path.to_string_lossy(), &|text| terminal.notice(text))
-                .map_err(misuse)?;
+            attach::add_file(
+                &mut input,
+                &common.path(path),
+                &path.to_string_lossy(),
+                &|text| terminal.notice(text),
+            )
+            .map_err(misuse)?;
         }
         Ok(input)
     }
@@ -113,7 +151,11 @@ impl Flags {
             _ if self.no_session => return Ok(Session::default()),
             Some(name) => store.path(name).map(|_| name.clone()).map_err(misuse)?,
             None if self.resume => {
-                let made = if store.terminal { " made at a terminal" } else { "" };
+                let made = if store.terminal {
+                    " made at a terminal"
+                } else {
+                    ""
+                };
                 let none = || {
                     misuse(anyhow!(
                         "this folder has no session{made} to go on with; leave out -c, or use --session NAME"
@@ -123,7 +165,13 @@ impl Flags {
             }
             None => return Ok(store.create()),
         };
-        store.open(&id, || terminal.notice(&format!("waiting for another run that is using the session {id}"))).await
+        store
+            .open(&id, || {
+                terminal.notice(&format!(
+                    "waiting for another run that is using the session {id}"
+                ))
+            })
+            .await
     }
 }
 
@@ -138,20 +186,31 @@ async fn prepare(
     terminal: &Arc<Terminal>,
 ) -> Result<(App, Session, Input)> {
     let settings = Settings::load(flags.run.options(common)?).map_err(misuse)?;
-    let app = App::new(settings, Purpose::Questions, &**terminal).await.map_err(misuse)?;
+    let app = App::new(settings, Purpose::Questions, &**terminal)
+        .await
+        .map_err(misuse)?;
     terminal.settings.get_or_init(|| app.settings.clone());
     let mut input = Input::default();
     if !flags.no_stdin && !io::stdin().is_terminal() {
         let piped = read_stdin(!typed.is_empty(), terminal.clone()).await?;
-        attach::add_bytes(&mut input, piped, None, &|text| terminal.notice(text)).map_err(misuse)?;
+        attach::add_bytes(&mut input, piped, None, &|text| terminal.notice(text))
+            .map_err(misuse)?;
     }
     let attached = flags.attachments(common, terminal)?;
-    let has_prompt = !typed.trim().is_empty() || !input.material.trim().is_empty() || !flags.files.is_empty();
+    let has_prompt =
+        !typed.trim().is_empty() || !input.material.trim().is_empty() || !flags.files.is_empty();
     if !has_prompt {
-        return Err(misuse(anyhow!("there is no prompt; try `agent ask \"What is 123*456?\"`, or pipe one in")));
+        return Err(misuse(anyhow!(
+            "there is no prompt; try `agent ask \"What is 123*456?\"`, or pipe one in"
+        )));
     }
     input.append(attached);
-    let session = flags.open_session(&setup::session_store(&app.settings, at_terminal()), terminal).await?;
+    let session = flags
+        .open_session(
+            &setup::session_store(&app.settings, at_terminal()),
+            terminal,
+        )
+        .await?;
     Ok((app, session, Input { typed, ..input }))
 }
 
@@ -163,18 +222,29 @@ async fn read_stdin(has_prompt: bool, terminal: Arc<Terminal>) -> Result<Vec<u8>
         attach::read_within_limit(io::stdin(), "standard input").map_err(misuse)
     };
     // A file or /dev/null cannot keep us waiting, so it needs no thread.
-    let kind = rustix::fs::fstat(io::stdin()).map(|stat| rustix::fs::FileType::from_raw_mode(stat.st_mode));
+    let kind = rustix::fs::fstat(io::stdin())
+        .map(|stat| rustix::fs::FileType::from_raw_mode(stat.st_mode));
     match kind {
         Ok(rustix::fs::FileType::RegularFile | rustix::fs::FileType::CharacterDevice) => read(),
         _ => tokio::task::spawn_blocking(read).await?,
     }
 }
 
-fn show(outcome: &Outcome, session: &Session, flags: &Flags, common: &Common, terminal: &Terminal) -> Result<()> {
+fn show(
+    outcome: &Outcome,
+    session: &Session,
+    flags: &Flags,
+    common: &Common,
+    terminal: &Terminal,
+) -> Result<()> {
     if common.verbose {
         ui::write_err(&ui::timeline::of_last_turn(session)?);
     }
-    if let Some(error) = outcome.error.as_ref().filter(|_| !terminal.output_closed.is_cancelled()) {
+    if let Some(error) = outcome
+        .error
+        .as_ref()
+        .filter(|_| !terminal.output_closed.is_cancelled())
+    {
         ui::error(error);
     }
     match &outcome.answer {
@@ -186,14 +256,35 @@ fn show(outcome: &Outcome, session: &Session, flags: &Flags, common: &Common, te
 
 async fn open_repl(flags: Flags, common: &Common) -> Result<u8> {
     if common.json || flags.events {
-        return Err(misuse(anyhow!("--json and --events are for one answer; use `agent ask`")));
+        return Err(misuse(anyhow!(
+            "--json and --events are for one answer; use `agent ask`"
+        )));
     }
-    let terminal = Arc::new(Terminal::new(if flags.stream { Live::Text } else { Live::Markdown }, common.verbosity()));
-    let settings = repl::first_run::settings_with_a_model(flags.run.options(common)?).await.map_err(misuse)?;
-    let app = App::new(settings, Purpose::Questions, &*terminal).await.map_err(misuse)?;
+    let terminal = Arc::new(Terminal::new(
+        if flags.stream {
+            Live::Text
+        } else {
+            Live::Markdown
+        },
+        common.verbosity(),
+    ));
+    let settings = repl::first_run::settings_with_a_model(flags.run.options(common)?)
+        .await
+        .map_err(misuse)?;
+    let app = App::new(settings, Purpose::Questions, &*terminal)
+        .await
+        .map_err(misuse)?;
     terminal.settings.get_or_init(|| app.settings.clone());
     let store = setup::session_store(&app.settings, true);
     let session = flags.open_session(&store, &terminal).await?;
     let pending = flags.attachments(common, &terminal)?;
-    repl::Repl::new(app, terminal, (!flags.no_session).then_some(store), session, pending).run().await
+    repl::Repl::new(
+        app,
+        terminal,
+        (!flags.no_session).then_some(store),
+        session,
+        pending,
+    )
+    .run()
+    .await
 }

@@ -15,7 +15,8 @@ use crate::batch::results::Results;
 use crate::batch::rows::{Layout, Rows};
 use crate::batch::{self, Batch};
 use crate::setup::{self, App, Purpose};
-use crate::{text, ui};
+use crate::ui;
+use crate::util::text;
 
 #[derive(Args)]
 #[command(after_help = "Examples:
@@ -48,8 +49,12 @@ pub struct Flags {
 }
 
 fn shard(text: &str) -> Result<(u64, u64)> {
-    let parsed = text.split_once('/').and_then(|(index, count)| Some((index.parse().ok()?, count.parse().ok()?)));
-    parsed.filter(|(index, count)| (1..=*count).contains(index)).context("write I/N with I from 1 to N, such as 2/8")
+    let parsed = text
+        .split_once('/')
+        .and_then(|(index, count)| Some((index.parse().ok()?, count.parse().ok()?)));
+    parsed
+        .filter(|(index, count)| (1..=*count).contains(index))
+        .context("write I/N with I from 1 to N, such as 2/8")
 }
 
 fn encoding(name: &str) -> Result<&'static Encoding> {
@@ -60,29 +65,66 @@ fn encoding(name: &str) -> Result<&'static Encoding> {
 
 pub async fn run(flags: Flags, common: &Common) -> Result<u8> {
     let app = open_app(flags.run.options(common)?, Purpose::Questions, common).await?;
-    crate::net::raise_open_file_limit();
-    let store = flags.save_sessions.then(|| setup::session_store(&app.settings, false));
-    let (jobs, output) =
-        (flags.jobs.into(), flags.output.as_ref().filter(|path| *path != "-").map(|path| common.path(path)));
-    let input = flags.file.as_ref().filter(|path| *path != "-").map(|path| common.path(path));
+    crate::util::net::raise_open_file_limit();
+    let store = flags
+        .save_sessions
+        .then(|| setup::session_store(&app.settings, false));
+    let (jobs, output) = (
+        flags.jobs.into(),
+        flags
+            .output
+            .as_ref()
+            .filter(|path| *path != "-")
+            .map(|path| common.path(path)),
+    );
+    let input = flags
+        .file
+        .as_ref()
+        .filter(|path| *path != "-")
+        .map(|path| common.path(path));
     // On a thread, so that Ctrl-C works while a pipe keeps us waiting.
     let opening = move || open(&flags, input, output, &app).map(|opened| (opened, app));
-    let ((rows, total, results), app) = tokio::task::spawn_blocking(opening).await?.map_err(misuse)?;
+    let ((rows, total, results), app) = tokio::task::spawn_blocking(opening)
+        .await?
+        .map_err(misuse)?;
     let template = if total.is_some() {
         "{wide_bar} {pos}/{len} · {per_sec:1} · {eta} left · {msg}"
     } else {
         "{spinner} {pos} rows · {per_sec:1} · {msg}"
     };
-    let bar = if common.quiet { ProgressBar::hidden() } else { ui::progress_bar(total, template) };
-    let batch = Batch { app, jobs, store, results, bar, quiet: common.quiet };
+    let bar = if common.quiet {
+        ProgressBar::hidden()
+    } else {
+        ui::progress_bar(total, template)
+    };
+    let batch = Batch {
+        app,
+        jobs,
+        store,
+        results,
+        bar,
+        quiet: common.quiet,
+    };
     let tally = batch.run(rows).await;
     batch.bar.finish_and_clear();
     batch.app.close().await;
     let tally = tally?;
     if !common.quiet {
-        let models: Vec<_> = batch.results.iter().flat_map(|results| results.earlier_models.clone()).collect();
-        let earlier = format!(", {} from an earlier run with {}", tally.resumed, models.join(" and "));
-        let resumed = if tally.resumed > 0 { earlier.as_str() } else { "" };
+        let models: Vec<_> = batch
+            .results
+            .iter()
+            .flat_map(|results| results.earlier_models.clone())
+            .collect();
+        let earlier = format!(
+            ", {} from an earlier run with {}",
+            tally.resumed,
+            models.join(" and ")
+        );
+        let resumed = if tally.resumed > 0 {
+            earlier.as_str()
+        } else {
+            ""
+        };
         ui::tell(&format!(
             "{}{resumed}, {} failed · {}",
             text::count(tally.rows, "row"),
@@ -104,20 +146,32 @@ fn open(
     output: Option<PathBuf>,
     app: &App,
 ) -> Result<(Rows, Option<u64>, Option<Results>)> {
-    let extension = input.as_ref().and_then(|path| Some(path.extension()?.to_string_lossy().to_lowercase()));
-    let layout = Layout { extension, encoding: flags.encoding, template: flags.template.clone() };
+    let extension = input
+        .as_ref()
+        .and_then(|path| Some(path.extension()?.to_string_lossy().to_lowercase()));
+    let layout = Layout {
+        extension,
+        encoding: flags.encoding,
+        template: flags.template.clone(),
+    };
     let (index, count) = flags.shard;
     let read = |file: File| -> Result<Rows> {
-        Ok(Box::new(
-            layout
-                .read(file)?
-                .filter(move |row| row.as_ref().map_or(true, |row| (row.number - 1) % count == index - 1)),
-        ))
+        Ok(Box::new(layout.read(file)?.filter(move |row| {
+            row.as_ref()
+                .map_or(true, |row| (row.number - 1) % count == index - 1)
+        })))
     };
-    ensure!(input.is_some() || !io::stdin().is_terminal(), "there is no input; name a file, or pipe one in");
+    ensure!(
+        input.is_some() || !io::stdin().is_terminal(),
+        "there is no input; name a file, or pipe one in"
+    );
     let mut file = match &input {
-        Some(path) => File::open(path).with_context(|| format!("cannot read {}", path.display()))?,
-        None => std::os::fd::AsFd::as_fd(&io::stdin()).try_clone_to_owned()?.into(),
+        Some(path) => {
+            File::open(path).with_context(|| format!("cannot read {}", path.display()))?
+        }
+        None => std::os::fd::AsFd::as_fd(&io::stdin())
+            .try_clone_to_owned()?
+            .into(),
     };
     if !file.metadata()?.is_file() {
         if output.is_none() {
@@ -137,7 +191,9 @@ fn open(
             &path,
             first_pass.map(|row| row.map(|row| (row.number, batch::fingerprint(&row, app)))),
         )?),
-        None => first_pass.try_for_each(|row| row.map(drop)).map(|()| None)?,
+        None => first_pass
+            .try_for_each(|row| row.map(drop))
+            .map(|()| None)?,
     };
     file.seek(io::SeekFrom::Start(start))?;
     Ok((read(file)?, Some(total), results))

@@ -16,15 +16,18 @@ pub fn script(shell: Shell, mut agent: Command) -> String {
     // files, and no options until the word has begun.
     script
         .replace(r#"COMPREPLY=($(compgen -f "${cur}"))"#, "COMPREPLY=()")
-        .replace(r#"compgen -W "${opts}""#, r#"compgen -X "${cur:+begun}-*" -W "${opts}""#)
+        .replace(
+            r#"compgen -W "${opts}""#,
+            r#"compgen -X "${cur:+begun}-*" -W "${opts}""#,
+        )
 }
 
 /// These options take other values too, so only the completions list any.
 fn with_usual_values(command: Command) -> Command {
     let usual = |option: Arg| match option.get_long() {
-        Some("provider") => {
-            option.value_parser(PossibleValuesParser::new(PROVIDERS.iter().map(|provider| provider.name)))
-        }
+        Some("provider") => option.value_parser(PossibleValuesParser::new(
+            PROVIDERS.iter().map(|provider| provider.name),
+        )),
         Some("allow") => option.value_parser(GENERAL_RIGHTS),
         _ => option,
     };

@@ -12,15 +12,16 @@ use crate::agent::turn::{Input, Turn};
 use crate::checks::command::Command;
 use crate::config::Settings;
 use crate::config::endpoint::Choice;
-use crate::context::{Context, Limits};
-use crate::message::CallStatus;
-use crate::model::ASSUMED_WINDOW;
-use crate::net::Http;
 use crate::sandbox::Access;
 use crate::session::Session;
 use crate::tools::calculator::Calculator;
+use crate::types::context::{Context, Limits};
+use crate::types::message::CallStatus;
+use crate::types::model::ASSUMED_WINDOW;
 use crate::ui::terminal::{Live, Terminal};
-use crate::{json, setup, text, ui};
+use crate::util::net::Http;
+use crate::util::{json, text};
+use crate::{setup, ui};
 
 #[derive(Serialize)]
 struct Finding {
@@ -47,10 +48,9 @@ pub async fn run(flags: ModelFlags, common: &Common) -> Result<u8> {
     match Settings::load(flags.options(common)) {
         Ok(settings) => {
             examine(&settings, &mut report, common).await?;
-            report
-                .0
-                .iter_mut()
-                .for_each(|finding| finding.detail = settings.secrets.redact(&finding.detail).into_owned());
+            report.0.iter_mut().for_each(|finding| {
+                finding.detail = settings.secrets.redact(&finding.detail).into_owned()
+            });
         }
         Err(error) => report.add("settings", Err(error)),
     }
@@ -58,21 +58,40 @@ pub async fn run(flags: ModelFlags, common: &Common) -> Result<u8> {
         ui::print_json(&report.0)?;
     } else {
         let row = |finding: &Finding| {
-            vec![if finding.ok { "ok" } else { "FAILED" }.into(), finding.name.clone(), finding.detail.clone()]
+            vec![
+                if finding.ok { "ok" } else { "FAILED" }.into(),
+                finding.name.clone(),
+                finding.detail.clone(),
+            ]
         };
         ui::print_rows(report.0.iter().map(row).collect(), "")?;
     }
-    Ok(if report.0.iter().all(|finding| finding.ok) { SUCCESS } else { FAILURE })
+    Ok(if report.0.iter().all(|finding| finding.ok) {
+        SUCCESS
+    } else {
+        FAILURE
+    })
 }
 
 async fn examine(settings: &Settings, report: &mut Report, common: &Common) -> Result<()> {
     let config = settings.paths.config_file();
     report.add(
         "settings",
-        Ok(format!("{}{}", config.display(), if config.exists() { "" } else { " (not there, and not needed)" })),
+        Ok(format!(
+            "{}{}",
+            config.display(),
+            if config.exists() {
+                ""
+            } else {
+                " (not there, and not needed)"
+            }
+        )),
     );
-    settings.notices.iter().for_each(|notice| report.add("trust", Err(anyhow!("{notice}"))));
-    let writable = crate::disk::create_private_dir(&settings.paths.data)
+    settings
+        .notices
+        .iter()
+        .for_each(|notice| report.add("trust", Err(anyhow!("{notice}"))));
+    let writable = crate::util::disk::create_private_dir(&settings.paths.data)
         .and_then(|()| tempfile::tempfile_in(&settings.paths.data));
     report.add(
         "data",
@@ -87,15 +106,34 @@ async fn examine(settings: &Settings, report: &mut Report, common: &Common) -> R
     let http = Http::default();
     let model = setup::models::main(settings, &http, &ui::tell);
     let missing = || Arc::new(setup::models::Missing(String::new())) as _;
-    let mut agent =
-        Agent::new(model.as_ref().map_or_else(|_| missing(), Arc::clone), setup::policy(settings, &settings.folder)?);
-    agent.limits = Limits { steps: 3, ..Limits::default() };
+    let mut agent = Agent::new(
+        model.as_ref().map_or_else(|_| missing(), Arc::clone),
+        setup::policy(settings, &settings.folder)?,
+    );
+    agent.limits = Limits {
+        steps: 3,
+        ..Limits::default()
+    };
     agent.register(Calculator);
-    match settings.main_model().and_then(|choice| model.map(|_| choice)) {
+    match settings
+        .main_model()
+        .and_then(|choice| model.map(|_| choice))
+    {
         Ok(choice) => {
             if let Choice::Remote(endpoint) = choice {
-                report.add("endpoint", Ok(format!("{} (from {})", endpoint.base_url, endpoint.url_source)));
-                report.add("key", Ok(endpoint.key.map_or("none".into(), |key| format!("set (from {})", key.source))));
+                report.add(
+                    "endpoint",
+                    Ok(format!(
+                        "{} (from {})",
+                        endpoint.base_url, endpoint.url_source
+                    )),
+                );
+                report.add(
+                    "key",
+                    Ok(endpoint
+                        .key
+                        .map_or("none".into(), |key| format!("set (from {})", key.source))),
+                );
             }
             try_model(&agent, report, common).await;
         }
@@ -106,7 +144,11 @@ async fn examine(settings: &Settings, report: &mut Report, common: &Common) -> R
         let detail = mcp::describe_health(&server);
         report.add(
             &format!("mcp {}", json::plain(&server["name"])),
-            if server["ok"] == true { Ok(detail) } else { Err(anyhow!(detail)) },
+            if server["ok"] == true {
+                Ok(detail)
+            } else {
+                Err(anyhow!(detail))
+            },
         );
     }
     Ok(())
@@ -115,7 +157,13 @@ async fn examine(settings: &Settings, report: &mut Report, common: &Common) -> R
 async fn try_model(agent: &Agent, report: &mut Report, common: &Common) {
     let cx = Context::new(Arc::new(Terminal::new(Live::Nothing, common.verbosity())));
     let started = std::time::Instant::now();
-    let outcome = agent.run(&mut Session::default(), Input::typed("Use the calculator: what is 123*456?"), &cx).await;
+    let outcome = agent
+        .run(
+            &mut Session::default(),
+            Input::typed("Use the calculator: what is 123*456?"),
+            &cx,
+        )
+        .await;
     if outcome.steps == 0 {
         return report.add("reply", outcome.into_answer());
     }
@@ -128,7 +176,10 @@ async fn try_model(agent: &Agent, report: &mut Report, common: &Common) {
             ui::duration(started.elapsed().as_secs_f64() * 1e3)
         )),
     );
-    let called = outcome.tool_calls.iter().any(|call| call.status == CallStatus::Ok);
+    let called = outcome
+        .tool_calls
+        .iter()
+        .any(|call| call.status == CallStatus::Ok);
     report.add(
         "tool calling",
         if called {
@@ -139,7 +190,14 @@ async fn try_model(agent: &Agent, report: &mut Report, common: &Common) {
     );
     agent.model.prepare().await;
     let assumed = format!("unknown, taken as {ASSUMED_WINDOW} tokens; `context_window` sets it");
-    report.add("window", Ok(agent.model.info().window.map_or(assumed, |window| format!("{window} tokens"))));
+    report.add(
+        "window",
+        Ok(agent
+            .model
+            .info()
+            .window
+            .map_or(assumed, |window| format!("{window} tokens"))),
+    );
 }
 
 async fn try_sandbox(agent: &Agent) -> Result<String> {
@@ -148,12 +206,27 @@ async fn try_sandbox(agent: &Agent) -> Result<String> {
         return Err(anyhow!("{why}; every command will be asked"));
     }
     let outside = tempfile::NamedTempFile::new()?;
-    let attempt =
-        format!("echo x >\"$TMPDIR/x\" && ! echo x >{}", text::shell_quote(&outside.path().to_string_lossy()));
-    let (mut session, cx, looker) = (Session::default(), Context::default(), agent.for_looking_only());
-    let finished = Command(attempt).run("", &Turn::new(&looker, &mut session, &cx).call_context()).await?;
-    ensure!(finished.succeeded(), "a test command did not behave as it should: {}", finished.report());
-    let with_write = sandbox.shortfall(Access { write: true, ..Access::default() });
+    let attempt = format!(
+        "echo x >\"$TMPDIR/x\" && ! echo x >{}",
+        text::shell_quote(&outside.path().to_string_lossy())
+    );
+    let (mut session, cx, looker) = (
+        Session::default(),
+        Context::default(),
+        agent.for_looking_only(),
+    );
+    let finished = Command(attempt)
+        .run("", &Turn::new(&looker, &mut session, &cx).call_context())
+        .await?;
+    ensure!(
+        finished.succeeded(),
+        "a test command did not behave as it should: {}",
+        finished.report()
+    );
+    let with_write = sandbox.shortfall(Access {
+        write: true,
+        ..Access::default()
+    });
     Ok(with_write.map_or("it stopped a test write".into(), |why| {
         format!("read-only commands are held; with `write` each is asked, as {why}")
     }))

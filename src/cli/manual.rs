@@ -5,30 +5,54 @@ use roff::{Roff, bold, italic, roman};
 
 const EXIT_STATUSES: &[(&str, &str)] = &[
     ("0", "A complete answer."),
-    ("1", "A failure: the endpoint, the key, the quota, or no valid answer."),
+    (
+        "1",
+        "A failure: the endpoint, the key, the quota, or no valid answer.",
+    ),
     ("2", "Wrong usage or settings."),
     ("3", "A bound was hit, or the answer was cut short."),
-    ("4", "There is an answer, but a call was denied because no one was there to ask."),
+    (
+        "4",
+        "There is an answer, but a call was denied because no one was there to ask.",
+    ),
     ("130, 143", "Interrupted, terminated."),
 ];
 
 const ENVIRONMENT: &[(&str, &str)] = &[
-    ("MODEL_API_KEY, MODEL_BASE_URL, MODEL_NAME", "The endpoint. With its key or URL set, the next three are ignored."),
-    ("OPENAI_API_KEY, OPENAI_BASE_URL, OPENAI_MODEL", "The endpoint."),
-    ("DEEPSEEK_API_KEY and the like", "That provider with its default model, if nothing else is set."),
+    (
+        "MODEL_API_KEY, MODEL_BASE_URL, MODEL_NAME",
+        "The endpoint. With its key or URL set, the next three are ignored.",
+    ),
+    (
+        "OPENAI_API_KEY, OPENAI_BASE_URL, OPENAI_MODEL",
+        "The endpoint.",
+    ),
+    (
+        "DEEPSEEK_API_KEY and the like",
+        "That provider with its default model, if nothing else is set.",
+    ),
     ("AGENT_HOME", "One folder for the settings and all data."),
     ("AGENT_SERVE_TOKEN", "The bearer token of agent serve."),
     ("AGENT_WEATHER_URL", "A self-hosted Open-Meteo."),
-    ("HF_ENDPOINT", "A mirror from which to download the embedded models."),
+    (
+        "HF_ENDPOINT",
+        "A mirror from which to download the embedded models.",
+    ),
     ("OTEL_EXPORTER_OTLP_ENDPOINT", "Where traces go."),
-    ("HTTPS_PROXY, NO_PROXY, SSL_CERT_FILE", "As in curl, but loopback is never proxied."),
+    (
+        "HTTPS_PROXY, NO_PROXY, SSL_CERT_FILE",
+        "As in curl, but loopback is never proxied.",
+    ),
     ("NO_COLOR", "Turns colours off."),
 ];
 
 const FILES: &[(&str, &str)] = &[
     ("~/.config/agent/config.toml", "Your settings."),
     ("~/.local/share/agent", "Sessions, memory and models."),
-    (".env, .agent/config.toml, .mcp.json", "The working folder's settings; see agent trust."),
+    (
+        ".env, .agent/config.toml, .mcp.json",
+        "The working folder's settings; see agent trust.",
+    ),
     ("AGENTS.md, .agents/skills", "Instructions for the model."),
 ];
 
@@ -36,21 +60,47 @@ pub fn page(agent: Command) -> String {
     let mut agent = agent.disable_help_subcommand(true);
     agent.build();
     let mut page = Roff::new();
-    page.control("TH", ["AGENT", "1", "\"\"", concat!("agent ", env!("CARGO_PKG_VERSION"))]);
-    page.control("SH", ["NAME"]).text([roman(format!("agent - {}", agent.get_about().unwrap_or_default()))]);
-    page.control("SH", ["SYNOPSIS"]).text([bold("agent"), roman(" [COMMAND] [OPTIONS]")]);
+    page.control(
+        "TH",
+        [
+            "AGENT",
+            "1",
+            "\"\"",
+            concat!("agent ", env!("CARGO_PKG_VERSION")),
+        ],
+    );
+    page.control("SH", ["NAME"]).text([roman(format!(
+        "agent - {}",
+        agent.get_about().unwrap_or_default()
+    ))]);
+    page.control("SH", ["SYNOPSIS"])
+        .text([bold("agent"), roman(" [COMMAND] [OPTIONS]")]);
     page.control("SH", ["DESCRIPTION"]);
-    page.text([roman("With no command, it opens the REPL on a terminal, and is the same as agent ask in a pipe.")]);
+    page.text([roman(
+        "With no command, it opens the REPL on a terminal, and is the same as agent ask in a pipe.",
+    )]);
     examples(&mut page, &agent);
-    page.control("SH", ["OPTIONS"])
-        .text([roman("Each command takes those that make sense for it; its --help lists them.")]);
-    agent.get_arguments().for_each(|option| describe_option(&mut page, option));
+    page.control("SH", ["OPTIONS"]).text([roman(
+        "Each command takes those that make sense for it; its --help lists them.",
+    )]);
+    agent
+        .get_arguments()
+        .for_each(|option| describe_option(&mut page, option));
     page.control("SH", ["COMMANDS"]);
-    agent.get_subcommands().cloned().for_each(|command| describe_command(&mut page, command, &agent));
-    for (heading, entries) in [("EXIT STATUS", EXIT_STATUSES), ("ENVIRONMENT", ENVIRONMENT), ("FILES", FILES)] {
+    agent
+        .get_subcommands()
+        .cloned()
+        .for_each(|command| describe_command(&mut page, command, &agent));
+    for (heading, entries) in [
+        ("EXIT STATUS", EXIT_STATUSES),
+        ("ENVIRONMENT", ENVIRONMENT),
+        ("FILES", FILES),
+    ] {
         page.control("SH", [heading]);
         for (term, meaning) in entries {
-            page.control("TP", []).text([bold(*term)]).text([roman(*meaning)]);
+            page.control("TP", [])
+                .text([bold(*term)])
+                .text([roman(*meaning)]);
         }
     }
     page.render()
@@ -59,29 +109,63 @@ pub fn page(agent: Command) -> String {
 /// Leaves out the options that `agent` itself has.
 fn describe_command(page: &mut Roff, mut command: Command, agent: &Command) {
     let usage = command.render_usage().to_string();
-    page.control("SS", [usage.lines().next().unwrap_or_default().trim_start_matches("Usage: ")]);
+    page.control(
+        "SS",
+        [usage
+            .lines()
+            .next()
+            .unwrap_or_default()
+            .trim_start_matches("Usage: ")],
+    );
     page.text([roman(command.get_about().unwrap_or_default().to_string())]);
-    let is_own = |option: &&Arg| agent.get_arguments().all(|common| common.get_help() != option.get_help());
-    command.get_arguments().filter(is_own).for_each(|option| describe_option(page, option));
+    let is_own = |option: &&Arg| {
+        agent
+            .get_arguments()
+            .all(|common| common.get_help() != option.get_help())
+    };
+    command
+        .get_arguments()
+        .filter(is_own)
+        .for_each(|option| describe_option(page, option));
     if command.get_after_help() != agent.get_after_help() {
         examples(page, &command);
     }
-    command.get_subcommands().cloned().for_each(|inner| describe_command(page, inner, agent));
+    command
+        .get_subcommands()
+        .cloned()
+        .for_each(|inner| describe_command(page, inner, agent));
 }
 
 fn describe_option(page: &mut Roff, option: &Arg) {
-    let (Some(help), spelled) = (option.get_help(), option.to_string()) else { return };
-    let short = option.get_short().filter(|_| option.get_long().is_some()).map(|letter| format!("-{letter}, "));
+    let (Some(help), spelled) = (option.get_help(), option.to_string()) else {
+        return;
+    };
+    let short = option
+        .get_short()
+        .filter(|_| option.get_long().is_some())
+        .map(|letter| format!("-{letter}, "));
     let (name, value) = spelled.split_once(' ').unwrap_or((&spelled, ""));
-    let defaults = option.get_default_values().iter().filter(|_| option.get_action().takes_values());
-    let default: String = defaults.map(|value| format!(" [default: {}]", value.display())).collect();
-    page.control("TP", []).text([bold(short.unwrap_or_default() + name), roman(" "), italic(value)]);
+    let defaults = option
+        .get_default_values()
+        .iter()
+        .filter(|_| option.get_action().takes_values());
+    let default: String = defaults
+        .map(|value| format!(" [default: {}]", value.display()))
+        .collect();
+    page.control("TP", []).text([
+        bold(short.unwrap_or_default() + name),
+        roman(" "),
+        italic(value),
+    ]);
     page.text([roman(format!("{help}{default}"))]);
 }
 
 fn examples(page: &mut Roff, command: &Command) {
     if let Some(text) = command.get_after_help().map(ToString::to_string) {
         let examples = text.split("\n\nExit status").next().unwrap_or_default();
-        page.control("PP", []).control("nf", []).text([roman(examples)]).control("fi", []);
+        page.control("PP", [])
+            .control("nf", [])
+            .text([roman(examples)])
+            .control("fi", []);
     }
 }

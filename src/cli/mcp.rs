@@ -11,9 +11,10 @@ use super::tools::{Removal, Target, pairs};
 use super::{misuse, open_app};
 use crate::config::Settings;
 use crate::mcp::Server;
-use crate::net::Http;
 use crate::setup::{self, Purpose};
-use crate::{json, serve, text, ui};
+use crate::util::net::Http;
+use crate::util::{json, text};
+use crate::{serve, ui};
 
 #[derive(Args)]
 pub struct Flags {
@@ -50,13 +51,20 @@ enum Action {
 }
 
 fn servers(settings: &Settings) -> Result<Vec<Arc<Server>>> {
-    Ok(setup::mcp_servers(settings, &Http::default(), &setup::policy(settings, &settings.folder)?))
+    Ok(setup::mcp_servers(
+        settings,
+        &Http::default(),
+        &setup::policy(settings, &settings.folder)?,
+    ))
 }
 
 /// Starts each server and asks for its tools.
 pub async fn health(settings: &Settings) -> Result<Vec<Value>> {
     let check = async |server: Arc<Server>| {
-        let tools = server.refresh().await.map_err(|error| settings.secrets.redact(&format!("{error:#}")).into_owned());
+        let tools = server
+            .refresh()
+            .await
+            .map_err(|error| settings.secrets.redact(&format!("{error:#}")).into_owned());
         server.close().await;
         json!({"name": server.name, "ok": tools.is_ok(), "tools": tools.as_ref().ok().map(Vec::len), "error": tools.err()})
     };
@@ -72,15 +80,27 @@ pub fn describe_health(server: &Value) -> String {
 
 pub async fn run(flags: Flags, common: &Common) -> Result<()> {
     let named = |name: &str, settings: &Settings| {
-        Ok::<_, anyhow::Error>(servers(settings)?.into_iter().find(|server| server.name == name))
+        Ok::<_, anyhow::Error>(
+            servers(settings)?
+                .into_iter()
+                .find(|server| server.name == name),
+        )
     };
     match flags.action {
         Some(Action::Serve(flags)) => {
-            serve::mcp::run(open_app(flags.options(common)?, Purpose::Strangers, common).await?).await
+            serve::mcp::run(open_app(flags.options(common)?, Purpose::Strangers, common).await?)
+                .await
         }
-        Some(Action::Add { name, env, read_only, target }) => {
+        Some(Action::Add {
+            name,
+            env,
+            read_only,
+            target,
+        }) => {
             let fields = json!({"env": pairs(&env, '=').map_err(misuse)?, "read_only": read_only});
-            target.save("mcp", &name, fields, &common.settings()?).map_err(misuse)
+            target
+                .save("mcp", &name, fields, &common.settings()?)
+                .map_err(misuse)
         }
         Some(Action::Rm(removal)) => {
             let settings = common.settings()?;
@@ -90,12 +110,16 @@ pub async fn run(flags: Flags, common: &Common) -> Result<()> {
         }
         Some(Action::Login { name }) => {
             let settings = common.settings()?;
-            let server =
-                named(&name, &settings)?.with_context(|| format!("there is no MCP server `{name}`")).map_err(misuse)?;
+            let server = named(&name, &settings)?
+                .with_context(|| format!("there is no MCP server `{name}`"))
+                .map_err(misuse)?;
             server.login(|url| open_browser(url, &settings)).await?;
             let tools = server.refresh().await?;
             server.close().await;
-            ui::print(&format!("logged in to {name}, which has {}", text::count(tools.len(), "tool")))
+            ui::print(&format!(
+                "logged in to {name}, which has {}",
+                text::count(tools.len(), "tool")
+            ))
         }
         None | Some(Action::List) => {
             let settings = common.settings()?;
@@ -111,16 +135,32 @@ pub async fn run(flags: Flags, common: &Common) -> Result<()> {
             if common.json {
                 ui::print_json(&servers)
             } else {
-                ui::print_rows(servers.iter().map(row).collect(), "no MCP servers; `agent mcp add` adds one")
+                ui::print_rows(
+                    servers.iter().map(row).collect(),
+                    "no MCP servers; `agent mcp add` adds one",
+                )
             }
         }
     }
 }
 
 fn open_browser(url: &str, settings: &Settings) {
-    ui::tell(&format!("Log in at this address, if it does not open by itself:\n{url}"));
-    let opener =
-        settings.environment.get("BROWSER").unwrap_or(if cfg!(target_os = "macos") { "open" } else { "xdg-open" });
+    ui::tell(&format!(
+        "Log in at this address, if it does not open by itself:\n{url}"
+    ));
+    let opener = settings
+        .environment
+        .get("BROWSER")
+        .unwrap_or(if cfg!(target_os = "macos") {
+            "open"
+        } else {
+            "xdg-open"
+        });
     let quiet = std::process::Stdio::null;
-    let _ = tokio::process::Command::new(opener).arg(url).stdin(quiet()).stdout(quiet()).stderr(quiet()).spawn();
+    let _ = tokio::process::Command::new(opener)
+        .arg(url)
+        .stdin(quiet())
+        .stdout(quiet())
+        .stderr(quiet())
+        .spawn();
 }

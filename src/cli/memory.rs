@@ -8,13 +8,14 @@ use clap::{Args, Subcommand};
 
 use super::args::Common;
 use super::misuse;
-use crate::context::Context;
 use crate::memory::{Method, Query};
-use crate::model::Delta;
-use crate::net::Http;
+use crate::setup;
+use crate::types::context::Context;
+use crate::types::model::Delta;
 use crate::ui::terminal::{Live, Terminal};
 use crate::ui::{self, attach, listings};
-use crate::{setup, text};
+use crate::util::net::Http;
+use crate::util::text;
 
 #[derive(Args)]
 pub struct Flags {
@@ -58,7 +59,11 @@ enum Action {
 
 /// The name that a document's passages are stored under.
 fn source_of(path: &Path, common: &Common) -> Result<String> {
-    Ok(crate::workspace::real_path(&std::path::absolute(common.path(path))?).to_string_lossy().into_owned())
+    Ok(
+        crate::workspace::real_path(&std::path::absolute(common.path(path))?)
+            .to_string_lossy()
+            .into_owned(),
+    )
 }
 
 pub async fn run(flags: Flags, common: &Common) -> Result<()> {
@@ -68,13 +73,19 @@ pub async fn run(flags: Flags, common: &Common) -> Result<()> {
     let cx = Context::new(terminal.clone());
     let sink = |news: Delta| cx.relay(news, &settings.secrets);
     match flags.action {
-        None | Some(Action::List) => {
-            listings::memories(&memory.newest(flags.limit.unwrap_or(usize::MAX))?, common.json)
-        }
+        None | Some(Action::List) => listings::memories(
+            &memory.newest(flags.limit.unwrap_or(usize::MAX))?,
+            common.json,
+        ),
         Some(Action::Search { text, by }) => {
             let found = memory
                 .search(
-                    Query { text: &text.join(" "), limit: flags.limit.unwrap_or(10), method: by, strict: false },
+                    Query {
+                        text: &text.join(" "),
+                        limit: flags.limit.unwrap_or(10),
+                        method: by,
+                        strict: false,
+                    },
                     &sink,
                 )
                 .await;
@@ -82,11 +93,19 @@ pub async fn run(flags: Flags, common: &Common) -> Result<()> {
             listings::memories(&found?, common.json)
         }
         Some(Action::Rm { entries }) => entries.iter().try_for_each(|entry| match entry.parse() {
-            Ok(id) => memory.remove(id).and_then(|()| ui::print(&format!("removed {id}"))),
+            Ok(id) => memory
+                .remove(id)
+                .and_then(|()| ui::print(&format!("removed {id}"))),
             Err(_) => {
                 let removed = memory.remove_document(&source_of(entry.as_ref(), common)?)?;
-                anyhow::ensure!(removed > 0, "no memory is from {entry}; `agent memory` lists them");
-                ui::print(&format!("removed {} of {entry}", text::count(removed, "passage")))
+                anyhow::ensure!(
+                    removed > 0,
+                    "no memory is from {entry}; `agent memory` lists them"
+                );
+                ui::print(&format!(
+                    "removed {} of {entry}",
+                    text::count(removed, "passage")
+                ))
             }
         }),
         Some(Action::Add { text, files, here }) if files.is_empty() => {
@@ -95,7 +114,14 @@ pub async fn run(flags: Flags, common: &Common) -> Result<()> {
             if common.json {
                 return ui::print_json(&serde_json::json!({"id": id, "new": is_new}));
             }
-            ui::print(&format!("{} as {id}", if is_new { "remembered" } else { "known already" }))
+            ui::print(&format!(
+                "{} as {id}",
+                if is_new {
+                    "remembered"
+                } else {
+                    "known already"
+                }
+            ))
         }
         Some(Action::Add { files, here, .. }) => {
             for path in &files {
@@ -104,14 +130,22 @@ pub async fn run(flags: Flags, common: &Common) -> Result<()> {
                     !crate::workspace::has_secret_name(&common.path(path)),
                     "{name} holds secrets, and secrets are never stored"
                 );
-                let file = std::fs::File::open(common.path(path)).with_context(|| format!("cannot read {name}"))?;
+                let file = std::fs::File::open(common.path(path))
+                    .with_context(|| format!("cannot read {name}"))?;
                 let content =
-                    attach::decode(attach::read_within_limit(file, &name)?, &name, &|text| terminal.notice(text))?;
+                    attach::decode(attach::read_within_limit(file, &name)?, &name, &|text| {
+                        terminal.notice(text)
+                    })?;
 
-                let added = memory.add_document(&source_of(path, common)?, &content, here, &sink).await?;
+                let added = memory
+                    .add_document(&source_of(path, common)?, &content, here, &sink)
+                    .await?;
                 terminal.clear();
                 let new = added.iter().filter(|(_, is_new)| *is_new).count();
-                ui::print(&format!("{name}: {}, {new} new", text::count(added.len(), "passage")))?;
+                ui::print(&format!(
+                    "{name}: {}, {new} new",
+                    text::count(added.len(), "passage")
+                ))?;
             }
             Ok(())
         }

@@ -21,11 +21,12 @@ use args::{Cli, Command, Common};
 use clap::CommandFactory;
 
 use crate::config::{Options, Settings};
-use crate::outcome::{Outcome, Status};
-use crate::redact::Secrets;
+use crate::secrets::Secrets;
 use crate::setup::{App, Purpose};
+use crate::sys::signals;
+use crate::types::outcome::{Outcome, Status};
+use crate::ui;
 use crate::ui::terminal::{Live, Terminal};
-use crate::{signals, ui};
 
 const SUCCESS: u8 = 0;
 const FAILURE: u8 = 1;
@@ -50,10 +51,19 @@ fn misuse(error: anyhow::Error) -> anyhow::Error {
 }
 
 /// Runs a command to its end, and returns its exit status.
-pub fn run(Cli { command, common, ask }: Cli) -> u8 {
+pub fn run(
+    Cli {
+        command,
+        common,
+        ask,
+    }: Cli,
+) -> u8 {
     signals::ignore_file_size_limit();
     // One thread is enough to wait on a model, and starts fastest. Blocking work goes to others as it comes.
-    let runtime = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
+    let runtime = match tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+    {
         Ok(runtime) => runtime,
         Err(error) => return report(&error.into()),
     };
@@ -77,7 +87,9 @@ pub fn run(Cli { command, common, ask }: Cli) -> u8 {
 
 /// Runs a command that a signal simply ends. It is dropped first, so that it cleans up.
 async fn stoppable(command: impl Future<Output = Result<u8>>) -> Result<u8> {
-    signals::unless_stopped(Box::pin(command)).await.unwrap_or_else(Ok)
+    signals::unless_stopped(Box::pin(command))
+        .await
+        .unwrap_or_else(Ok)
 }
 
 async fn dispatch(command: Command, common: &Common) -> Result<u8> {
@@ -89,28 +101,41 @@ async fn dispatch(command: Command, common: &Common) -> Result<u8> {
         Command::Eval(flags) => stoppable(eval::run(flags, common)).await,
         Command::Models(flags) => models::run(flags, common).await.map(succeeded),
         Command::Tools(flags) => stoppable(tools::run(flags, common)).await,
-        Command::Mcp(flags) => stoppable(async { mcp::run(flags, common).await.map(succeeded) }).await,
+        Command::Mcp(flags) => {
+            stoppable(async { mcp::run(flags, common).await.map(succeeded) }).await
+        }
         Command::Sessions(flags) => sessions::run(flags, common).map(succeeded),
         Command::Trace(flags) => sessions::trace(flags, common).map(succeeded),
         Command::Undo { id, earlier } => sessions::undo(id, earlier, common).await.map(succeeded),
         Command::Memory(flags) => memory::run(flags, common).await.map(succeeded),
         Command::Trust { revoke } => trust::run(revoke, common).map(succeeded),
-        Command::Setup => crate::repl::first_run::set_up(&common.settings()?).await.map_err(misuse).map(succeeded),
+        Command::Setup => crate::repl::first_run::set_up(&common.settings()?)
+            .await
+            .map_err(misuse)
+            .map(succeeded),
         Command::Doctor(flags) => stoppable(doctor::run(flags, common)).await,
-        Command::Completions { shell } => ui::write_out(&completions::script(shell, Cli::command())).map(succeeded),
+        Command::Completions { shell } => {
+            ui::write_out(&completions::script(shell, Cli::command())).map(succeeded)
+        }
         Command::Man => ui::write_out(&manual::page(Cli::command())).map(succeeded),
     }
 }
 
 /// A key may have been pasted into a setting that the error names.
 fn describe(error: &anyhow::Error) -> String {
-    Secrets::default().redact(&format!("{error:#}")).into_owned()
+    Secrets::default()
+        .redact(&format!("{error:#}"))
+        .into_owned()
 }
 
 /// Shows an error, and returns its exit status.
 fn report(error: &anyhow::Error) -> u8 {
     ui::error(&describe(error));
-    if error.is::<Misuse>() { MISUSE } else { FAILURE }
+    if error.is::<Misuse>() {
+        MISUSE
+    } else {
+        FAILURE
+    }
 }
 
 fn status_of(outcome: &Outcome) -> u8 {
@@ -126,5 +151,7 @@ fn status_of(outcome: &Outcome) -> u8 {
 /// An app for a command that shows no single run, with its notices on standard error.
 async fn open_app(options: Options, purpose: Purpose, common: &Common) -> Result<App> {
     let notices = Terminal::new(Live::Nothing, common.verbosity());
-    App::new(Settings::load(options).map_err(misuse)?, purpose, &notices).await.map_err(misuse)
+    App::new(Settings::load(options).map_err(misuse)?, purpose, &notices)
+        .await
+        .map_err(misuse)
 }

@@ -8,7 +8,8 @@ use super::args::{Common, RunFlags};
 use super::{SUCCESS, misuse, open_app};
 use crate::serve::Service;
 use crate::setup::Purpose;
-use crate::{net, serve, text, ui};
+use crate::util::{net, text};
+use crate::{serve, ui};
 
 #[derive(Args)]
 #[command(after_help = "Example:
@@ -35,7 +36,10 @@ pub async fn run(flags: Flags, common: &Common) -> Result<u8> {
     let listener = serve::listen(&flags.listen)
         .await
         .with_context(|| {
-            format!("cannot listen on {}; --listen takes a free HOST:PORT, such as 127.0.0.1:8700", flags.listen)
+            format!(
+                "cannot listen on {}; --listen takes a free HOST:PORT, such as 127.0.0.1:8700",
+                flags.listen
+            )
         })
         .map_err(misuse)?;
     ui::tell(&format!("listening on http://{}", listener.local_addr()?));
@@ -43,14 +47,24 @@ pub async fn run(flags: Flags, common: &Common) -> Result<u8> {
         Some(token) => token.to_owned(),
         None => {
             let mut random = [0; 24];
-            SystemRandom::new()
-                .fill(&mut random)
-                .map_err(|_| anyhow!("the system gives no random numbers; set AGENT_SERVE_TOKEN"))?;
-            ui::tell(&format!("bearer token: {} (AGENT_SERVE_TOKEN sets a lasting one)", text::hex(&random)));
+            SystemRandom::new().fill(&mut random).map_err(|_| {
+                anyhow!("the system gives no random numbers; set AGENT_SERVE_TOKEN")
+            })?;
+            ui::tell(&format!(
+                "bearer token: {} (AGENT_SERVE_TOKEN sets a lasting one)",
+                text::hex(&random)
+            ));
             text::hex(&random)
         }
     };
-    let stopped_by =
-        Service::new(app, &token, flags.max_runs.into(), flags.stream, common.quiet).serve(listener).await?;
+    let stopped_by = Service::new(
+        app,
+        &token,
+        flags.max_runs.into(),
+        flags.stream,
+        common.quiet,
+    )
+    .serve(listener)
+    .await?;
     Ok(stopped_by.unwrap_or(SUCCESS))
 }

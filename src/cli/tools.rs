@@ -12,14 +12,14 @@ use super::{DENIED, FAILURE, SUCCESS, misuse, open_app};
 use crate::agent::turn::Turn;
 use crate::config::trust::FOLDER_CONFIG;
 use crate::config::{Options, Settings, edit};
-use crate::context::Context;
-use crate::event::Silent;
-use crate::message::{CallStatus, ToolCall};
 use crate::session::Session;
 use crate::setup::{App, Purpose};
+use crate::types::context::Context;
+use crate::types::event::Silent;
+use crate::types::message::{CallStatus, ToolCall};
 use crate::ui::terminal::{Live, Terminal, Verbosity};
 use crate::ui::{self, listings};
-use crate::{disk, template};
+use crate::util::{disk, template};
 
 #[derive(Args)]
 pub struct Flags {
@@ -109,24 +109,35 @@ pub struct Removal {
 
 /// `NAME<separator>VALUE` words as a JSON object.
 pub fn pairs(words: &[String], separator: char) -> Result<Value> {
-    let pair =
-        |word: &String| word.split_once(separator).map(|(name, value)| (name.trim().to_owned(), value.trim().into()));
+    let pair = |word: &String| {
+        word.split_once(separator)
+            .map(|(name, value)| (name.trim().to_owned(), value.trim().into()))
+    };
     let all: Option<Map<_, _>> = words.iter().map(pair).collect();
-    Ok(all.with_context(|| format!("write it as NAME{separator}VALUE"))?.into())
+    Ok(all
+        .with_context(|| format!("write it as NAME{separator}VALUE"))?
+        .into())
 }
 
 fn check_program(program: &str, settings: &Settings) -> Result<()> {
-    let can_run = |path: PathBuf| path.is_file() && rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok();
+    let can_run = |path: PathBuf| {
+        path.is_file() && rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok()
+    };
     let mut folders = std::env::split_paths(settings.environment.get("PATH").unwrap_or_default());
     match (program.starts_with(['~', '$']), program.contains('/')) {
         (false, true) => {
             let path = settings.folder.join(program);
             ensure!(path.exists(), "cannot find {program}");
-            ensure!(can_run(path), "{program} cannot be run; `chmod +x` makes it so");
+            ensure!(
+                can_run(path),
+                "{program} cannot be run; `chmod +x` makes it so"
+            );
         }
         // It may be installed later.
         (false, false) if !folders.any(|folder| can_run(folder.join(program))) => {
-            ui::tell(&format!("warning: `{program}` is not on the PATH. No shell reads it, so each word stands apart"));
+            ui::tell(&format!(
+                "warning: `{program}` is not on the PATH. No shell reads it, so each word stands apart"
+            ));
         }
         _ => {}
     }
@@ -135,25 +146,50 @@ fn check_program(program: &str, settings: &Settings) -> Result<()> {
 
 impl Target {
     /// Writes `[section.name]` with `fields` and this target.
-    pub fn save(mut self, section: &str, name: &str, mut fields: Value, settings: &Settings) -> Result<()> {
-        self.command.first().map_or(Ok(()), |program| check_program(program, settings))?;
+    pub fn save(
+        mut self,
+        section: &str,
+        name: &str,
+        mut fields: Value,
+        settings: &Settings,
+    ) -> Result<()> {
+        self.command
+            .first()
+            .map_or(Ok(()), |program| check_program(program, settings))?;
         // The user's own settings are used from any folder.
-        for word in self.command.iter_mut().filter(|word| !self.here && word.contains(['/', '.'])) {
-            if let Some(file) = std::path::absolute(settings.folder.join(&*word)).ok().filter(|path| path.is_file()) {
+        for word in self
+            .command
+            .iter_mut()
+            .filter(|word| !self.here && word.contains(['/', '.']))
+        {
+            if let Some(file) = std::path::absolute(settings.folder.join(&*word))
+                .ok()
+                .filter(|path| path.is_file())
+            {
                 *word = file.to_string_lossy().into_owned();
             }
         }
-        (fields["command"], fields["url"], fields["headers"]) =
-            (self.command.into(), self.url.into(), pairs(&self.headers, ':')?);
+        (fields["command"], fields["url"], fields["headers"]) = (
+            self.command.into(),
+            self.url.into(),
+            pairs(&self.headers, ':')?,
+        );
         let file = settings.edit(self.here, |document| {
             let entries = edit::section(document, section)?;
-            ensure!(!entries.contains_key(name), "`{name}` is there already; `agent {section} rm {name}` removes it");
+            ensure!(
+                !entries.contains_key(name),
+                "`{name}` is there already; `agent {section} rm {name}` removes it"
+            );
             entries.insert(name, edit::table(&fields));
             Ok(())
         })?;
-        if self.here && disk::read_optional(&file)?.is_some_and(|saved| !settings.trust().covers(FOLDER_CONFIG, &saved))
+        if self.here
+            && disk::read_optional(&file)?
+                .is_some_and(|saved| !settings.trust().covers(FOLDER_CONFIG, &saved))
         {
-            ui::tell("That file has other content, so it counts only once you have read it and run `agent trust`.");
+            ui::tell(
+                "That file has other content, so it counts only once you have read it and run `agent trust`.",
+            );
         }
         ui::print(&format!("added {name} to {}", file.display()))
     }
@@ -161,25 +197,39 @@ impl Target {
 
 impl Removal {
     pub fn apply(&self, section: &str, settings: &Settings) -> Result<()> {
-        let other_place = if self.here { "leave out --here" } else { "try --here" };
+        let other_place = if self.here {
+            "leave out --here"
+        } else {
+            "try --here"
+        };
         let file = settings.edit(self.here, |document| {
             let removed = edit::section(document, section)?.remove(&self.name);
-            removed
-                .map(drop)
-                .with_context(|| format!("these settings have no [{section}.{}]; {other_place}", self.name))
+            removed.map(drop).with_context(|| {
+                format!(
+                    "these settings have no [{section}.{}]; {other_place}",
+                    self.name
+                )
+            })
         })?;
         ui::print(&format!("removed {} from {}", self.name, file.display()))
     }
 }
 
 pub async fn run(flags: Flags, common: &Common) -> Result<u8> {
-    let options = Options { allow: flags.allow, ..common.options() };
+    let options = Options {
+        allow: flags.allow,
+        ..common.options()
+    };
     match flags.action {
         Some(Action::Call { name, arguments }) => {
             return call(ToolCall::parse("", &name, &arguments), options, common).await;
         }
-        Some(Action::Add(declaration)) => add(declaration, &options, common.settings()?).await.map_err(misuse)?,
-        Some(Action::Rm(removal)) => removal.apply("tools", &common.settings()?).map_err(misuse)?,
+        Some(Action::Add(declaration)) => add(declaration, &options, common.settings()?)
+            .await
+            .map_err(misuse)?,
+        Some(Action::Rm(removal)) => removal
+            .apply("tools", &common.settings()?)
+            .map_err(misuse)?,
         None | Some(Action::List) => {
             let app = open_app(options, Purpose::Tools, common).await?;
             app.close().await;
@@ -190,24 +240,49 @@ pub async fn run(flags: Flags, common: &Common) -> Result<u8> {
 }
 
 async fn add(tool: Declaration, options: &Options, settings: Settings) -> Result<()> {
-    ensure!(options.allow.is_empty(), "--allow lasts for one run; use --read-only, or `allow` in the settings");
+    ensure!(
+        options.allow.is_empty(),
+        "--allow lasts for one run; use --read-only, or `allow` in the settings"
+    );
     let mut bare = settings.clone();
     bare.file = Default::default();
     let built_in = App::new(bare, Purpose::Tools, &Silent).await?.agent.tools;
-    ensure!(built_in.get(&tool.name).is_none(), "`{}` is a built-in tool; choose another name", tool.name);
-    let places = tool.target.command.iter().chain(&tool.target.url).chain(&tool.target.headers);
-    let mut placeholders: Vec<String> = places.flat_map(|text| template::names(&text.replace("${", ""))).collect();
+    ensure!(
+        built_in.get(&tool.name).is_none(),
+        "`{}` is a built-in tool; choose another name",
+        tool.name
+    );
+    let places = tool
+        .target
+        .command
+        .iter()
+        .chain(&tool.target.url)
+        .chain(&tool.target.headers);
+    let mut placeholders: Vec<String> = places
+        .flat_map(|text| template::names(&text.replace("${", "")))
+        .collect();
     // Other braces are the command's own, as in awk '{print $1}'.
-    placeholders.retain(|name| name.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c)));
+    placeholders.retain(|name| {
+        name.chars()
+            .all(|c| c.is_alphanumeric() || "_-.".contains(c))
+    });
     placeholders.sort();
     placeholders.dedup();
-    let declared = tool.parameters.as_deref().map(crate::schema::parse).transpose().context("--parameters")?;
+    let declared = tool
+        .parameters
+        .as_deref()
+        .map(crate::util::schema::parse)
+        .transpose()
+        .context("--parameters")?;
     let is_parameter = |name: &str| match &declared {
         Some(schema) => schema["properties"].get(name).is_some(),
         None => placeholders.iter().any(|placeholder| placeholder == name),
     };
     crate::tools::script::check_code_is_fixed(&tool.target.command, is_parameter)?;
-    let parameters: Value = match tool.parameters.or((!placeholders.is_empty()).then(|| placeholders.join(", "))) {
+    let parameters: Value = match tool
+        .parameters
+        .or((!placeholders.is_empty()).then(|| placeholders.join(", ")))
+    {
         Some(schema) if schema.trim_start().starts_with('{') => declared.into(),
         short => short.into(),
     };
@@ -232,8 +307,14 @@ async fn call(call: ToolCall, options: Options, common: &Common) -> Result<u8> {
         .as_object()
         .into_iter()
         .flatten()
-        .for_each(|(_, typed)| session.journal.note_typed(typed.as_str().unwrap_or_default()));
-    let result = Turn::new(&app.agent, &mut session, &cx).call_directly(call).await;
+        .for_each(|(_, typed)| {
+            session
+                .journal
+                .note_typed(typed.as_str().unwrap_or_default())
+        });
+    let result = Turn::new(&app.agent, &mut session, &cx)
+        .call_directly(call)
+        .await;
     app.close().await;
     match result.status {
         _ if common.json => ui::print_json(&result)?,

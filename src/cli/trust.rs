@@ -5,23 +5,35 @@ use anyhow::Result;
 use super::args::Common;
 use crate::config::trust::{DOTENV, FOLDER_CONFIG, MCP_JSON};
 use crate::config::{Settings, file};
-use crate::{disk, ui};
+use crate::ui;
+use crate::util::disk;
 
 pub fn run(revoke: bool, common: &Common) -> Result<()> {
     let settings: Settings = common.settings()?;
     if revoke {
         settings.trust().revoke()?;
-        if settings.file.folders.contains_key(&*settings.folder.to_string_lossy()) {
+        if settings
+            .file
+            .folders
+            .contains_key(&*settings.folder.to_string_lossy())
+        {
             settings.save_folder_rights(Vec::clear)?;
         }
-        return ui::print(&format!("{} is not trusted, and has no saved rights", settings.folder.display()));
+        return ui::print(&format!(
+            "{} is not trusted, and has no saved rights",
+            settings.folder.display()
+        ));
     }
     let mut report = Vec::new();
     for name in [DOTENV, FOLDER_CONFIG, MCP_JSON] {
-        let Some(content) = disk::read_optional(&settings.folder.join(name))? else { continue };
+        let Some(content) = disk::read_optional(&settings.folder.join(name))? else {
+            continue;
+        };
         // A file that cannot be read would stop every command here once it counts.
         match name {
-            FOLDER_CONFIG => drop(file::File::parse(name.as_ref(), &content).map_err(super::misuse)?),
+            FOLDER_CONFIG => {
+                drop(file::File::parse(name.as_ref(), &content).map_err(super::misuse)?)
+            }
             MCP_JSON => drop(file::parse_mcp_json(&content).map_err(super::misuse)?),
             _ => {}
         }

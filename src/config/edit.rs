@@ -8,7 +8,7 @@ use toml_edit::{DocumentMut, Item, Table};
 use super::Settings;
 use super::file::File;
 use super::trust::FOLDER_CONFIG;
-use crate::disk;
+use crate::util::disk;
 
 impl Settings {
     /// Edits the user's settings, or with `here` the folder's. Nothing is saved unless the result is valid.
@@ -17,15 +17,21 @@ impl Settings {
         here: bool,
         change: impl FnOnce(&mut DocumentMut) -> Result<()>,
     ) -> Result<std::path::PathBuf> {
-        let path = if here { self.folder.join(FOLDER_CONFIG) } else { self.paths.config_file() };
-        let _alone = lock_folder_of(&path).with_context(|| format!("cannot write {}", path.display()))?;
+        let path = if here {
+            self.folder.join(FOLDER_CONFIG)
+        } else {
+            self.paths.config_file()
+        };
+        let _alone =
+            lock_folder_of(&path).with_context(|| format!("cannot write {}", path.display()))?;
         let before = disk::read_optional(&path)?;
         File::parse(&path, before.as_deref().unwrap_or_default())?;
         let mut document: DocumentMut = before.as_deref().unwrap_or("version = 1\n").parse()?;
         change(&mut document)?;
         let after = document.to_string();
         // Its line is not in the file yet, so the place would mislead.
-        File::parse(&path, &after).map_err(|error| anyhow!("nothing was saved: {}", error.root_cause()))?;
+        File::parse(&path, &after)
+            .map_err(|error| anyhow!("nothing was saved: {}", error.root_cause()))?;
         disk::save_private(&path, after.as_bytes())?;
         // The user's own edit needs no second look, but it does not vouch for what was there before.
         if here && before.is_none_or(|before| self.trust().covers(FOLDER_CONFIG, &before)) {
@@ -35,19 +41,32 @@ impl Settings {
     }
 
     /// Saves the rights that this folder always has, or none.
-    pub(crate) fn save_folder_rights(&self, change: impl FnOnce(&mut Vec<String>)) -> Result<std::path::PathBuf> {
+    pub(crate) fn save_folder_rights(
+        &self,
+        change: impl FnOnce(&mut Vec<String>),
+    ) -> Result<std::path::PathBuf> {
         let folder = self.folder.to_string_lossy();
         self.edit(false, |document| {
             let folders = section(document, "folders")?;
-            let saved = folders.get(&folder).and_then(|entry| entry.get("allow")?.as_array());
-            let mut rights: Vec<String> =
-                saved.into_iter().flatten().filter_map(|right| Some(right.as_str()?.into())).collect();
+            let saved = folders
+                .get(&folder)
+                .and_then(|entry| entry.get("allow")?.as_array());
+            let mut rights: Vec<String> = saved
+                .into_iter()
+                .flatten()
+                .filter_map(|right| Some(right.as_str()?.into()))
+                .collect();
             change(&mut rights);
             if rights.is_empty() {
                 folders.remove(&folder);
             } else {
-                folders
-                    .insert(&folder, Item::Table(Table::from_iter([("allow", toml_edit::Array::from_iter(rights))])));
+                folders.insert(
+                    &folder,
+                    Item::Table(Table::from_iter([(
+                        "allow",
+                        toml_edit::Array::from_iter(rights),
+                    )])),
+                );
             }
             Ok(())
         })
@@ -63,7 +82,10 @@ fn lock_folder_of(path: &Path) -> std::io::Result<std::fs::File> {
 }
 
 /// The table that holds `[name.*]`, made if need be.
-pub fn section<'a>(document: &'a mut DocumentMut, name: &str) -> Result<&'a mut dyn toml_edit::TableLike> {
+pub fn section<'a>(
+    document: &'a mut DocumentMut,
+    name: &str,
+) -> Result<&'a mut dyn toml_edit::TableLike> {
     let mut empty = Table::new();
     empty.set_implicit(true);
     document
@@ -80,13 +102,27 @@ pub fn table(fields: &serde_json::Value) -> Item {
         Some(match json {
             Value::Null => return None,
             Value::Bool(flag) => (*flag).into(),
-            Value::Number(number) => number.as_i64().map(Into::into).or(number.as_f64().map(Into::into))?,
+            Value::Number(number) => number
+                .as_i64()
+                .map(Into::into)
+                .or(number.as_f64().map(Into::into))?,
             Value::String(text) => text.into(),
             Value::Array(items) => items.iter().filter_map(value).collect(),
-            Value::Object(fields) => fields.iter().filter_map(|(name, field)| Some((name, value(field)?))).collect(),
+            Value::Object(fields) => fields
+                .iter()
+                .filter_map(|(name, field)| Some((name, value(field)?)))
+                .collect(),
         })
     }
     let says_nothing = |json: &Value| matches!(json.to_string().as_str(), "false" | "[]" | "{}");
-    let fields = fields.as_object().into_iter().flatten().filter(|(_, field)| !says_nothing(field));
-    Item::Table(fields.filter_map(|(name, field)| Some((name, value(field)?))).collect())
+    let fields = fields
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(_, field)| !says_nothing(field));
+    Item::Table(
+        fields
+            .filter_map(|(name, field)| Some((name, value(field)?)))
+            .collect(),
+    )
 }

@@ -8,8 +8,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::policy::GENERAL_RIGHTS;
-use crate::registry::is_valid_name;
-use crate::{template, text};
+use crate::tool::registry::is_valid_name;
+use crate::util::{template, text};
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -124,11 +124,18 @@ pub struct FolderEntry {
 
 impl File {
     pub fn read(path: &Path) -> Result<Self> {
-        crate::disk::read_optional(path)?.map_or_else(|| Ok(Self::default()), |source| Self::parse(path, &source))
+        crate::util::disk::read_optional(path)?
+            .map_or_else(|| Ok(Self::default()), |source| Self::parse(path, &source))
     }
 
     pub fn parse(path: &Path, source: &str) -> Result<Self> {
-        let place = |offset: usize| format!("{} line {}", path.display(), source[..offset].matches('\n').count() + 1);
+        let place = |offset: usize| {
+            format!(
+                "{} line {}",
+                path.display(),
+                source[..offset].matches('\n').count() + 1
+            )
+        };
         let mut file: Self = toml::from_str(source).map_err(|error| {
             anyhow!(
                 "{}: {}",
@@ -136,9 +143,16 @@ impl File {
                 reworded(error.message())
             )
         })?;
-        ensure!(file.version.unwrap_or(1) == 1, "{} is for a newer agent; upgrade to read it", path.display());
+        ensure!(
+            file.version.unwrap_or(1) == 1,
+            "{} is for a newer agent; upgrade to read it",
+            path.display()
+        );
         let at = |table: &str, name: &str| {
-            format!("{}: [{table}.{name}]", place(source.find(&format!("{table}.{name}]")).unwrap_or(0)))
+            format!(
+                "{}: [{table}.{name}]",
+                place(source.find(&format!("{table}.{name}]")).unwrap_or(0))
+            )
         };
         for (name, tool) in &mut file.tools {
             tool.check(name).with_context(|| at("tools", name))?;
@@ -198,45 +212,86 @@ fn reworded(message: &str) -> String {
 }
 
 fn check_seconds(seconds: Option<f64>) -> Result<()> {
-    ensure!(seconds.is_none_or(|s| (0.01..1e7).contains(&s)), "a timeout is a number of seconds, from 0.01");
+    ensure!(
+        seconds.is_none_or(|s| (0.01..1e7).contains(&s)),
+        "a timeout is a number of seconds, from 0.01"
+    );
     Ok(())
 }
 
 fn check_one_target(command: &[String], url: Option<&str>) -> Result<()> {
-    ensure!(command.is_empty() != url.is_none(), "give either `command` or `url`");
-    let is_web = |url: &str| ["http://", "https://", "${"].iter().any(|start| url.starts_with(start));
-    ensure!(url.is_none_or(is_web), "`url` must begin with http:// or https://");
+    ensure!(
+        command.is_empty() != url.is_none(),
+        "give either `command` or `url`"
+    );
+    let is_web = |url: &str| {
+        ["http://", "https://", "${"]
+            .iter()
+            .any(|start| url.starts_with(start))
+    };
+    ensure!(
+        url.is_none_or(is_web),
+        "`url` must begin with http:// or https://"
+    );
     Ok(())
 }
 
 impl ToolEntry {
     /// Also turns `parameters` into a full schema.
     fn check(&mut self, name: &str) -> Result<()> {
-        ensure!(is_valid_name(name), "a tool's name is 1 to 64 of A-Z, a-z, 0-9, _ and -");
-        ensure!(!GENERAL_RIGHTS.contains(&name), "`{name}` is the name of a right");
-        ensure!(!self.description.trim().is_empty(), "add a `description`: the model chooses tools by it");
-        ensure!(self.read_only || self.retries.unwrap_or(0) == 0, "only a tool with `read_only = true` may be retried");
+        ensure!(
+            is_valid_name(name),
+            "a tool's name is 1 to 64 of A-Z, a-z, 0-9, _ and -"
+        );
+        ensure!(
+            !GENERAL_RIGHTS.contains(&name),
+            "`{name}` is the name of a right"
+        );
+        ensure!(
+            !self.description.trim().is_empty(),
+            "add a `description`: the model chooses tools by it"
+        );
+        ensure!(
+            self.read_only || self.retries.unwrap_or(0) == 0,
+            "only a tool with `read_only = true` may be retried"
+        );
         check_one_target(&self.command, self.url.as_deref())?;
         check_seconds(self.timeout_s)?;
         let mut schema = match self.parameters.take() {
-            Some(Value::String(short)) => crate::schema::parse(&short)?,
+            Some(Value::String(short)) => crate::util::schema::parse(&short)?,
             Some(schema @ Value::Object(_)) => schema,
-            Some(_) => bail!("`parameters` is a JSON Schema, or a text such as \"user_id, limit? int\""),
+            Some(_) => {
+                bail!("`parameters` is a JSON Schema, or a text such as \"user_id, limit? int\"")
+            }
             None => serde_json::json!({"type": "object"}),
         };
-        ensure!(schema["type"] == "object", "`parameters` needs type = \"object\"");
+        ensure!(
+            schema["type"] == "object",
+            "`parameters` needs type = \"object\""
+        );
         if schema["properties"].is_null() {
             schema["properties"] = serde_json::json!({});
         }
         let is_parameter = |name: &String| schema["properties"].get(name).is_some();
         let url = self.url.as_deref().unwrap_or_default();
-        let host = url.split('/').nth(2).unwrap_or_default().split('?').next().unwrap_or_default();
+        let host = url
+            .split('/')
+            .nth(2)
+            .unwrap_or_default()
+            .split('?')
+            .next()
+            .unwrap_or_default();
         let chosen = [host, self.command.first().map_or("", String::as_str)];
         ensure!(
-            !chosen.iter().any(|text| template::names(text).iter().any(is_parameter)),
+            !chosen
+                .iter()
+                .any(|text| template::names(text).iter().any(is_parameter)),
             "an argument may not choose the host or the program"
         );
-        if let Some(unknown) = template::names(&url.replace("${", "")).into_iter().find(|name| !is_parameter(name)) {
+        if let Some(unknown) = template::names(&url.replace("${", ""))
+            .into_iter()
+            .find(|name| !is_parameter(name))
+        {
             bail!("`url` has {{{unknown}}}, which is not among the parameters");
         }
         self.parameters = Some(schema);
@@ -268,13 +323,40 @@ pub fn parse_mcp_json(source: &str) -> Result<BTreeMap<String, ServerEntry>> {
         #[serde(rename = "mcpServers", alias = "servers")]
         servers: BTreeMap<String, Server>,
     }
-    let parsed: Servers = serde_json::from_str(source)
-        .map_err(|error| anyhow!(".mcp.json line {}: {}", error.line(), reworded(&error.to_string())))?;
-    let entry = |(name, Server { command, args, env, url, headers, .. }): (String, Server)| {
-        let entry =
-            ServerEntry { command: command.into_iter().chain(args).collect(), env, url, headers, ..Default::default() };
-        entry.check().with_context(|| format!(".mcp.json: the server `{name}`"))?;
+    let parsed: Servers = serde_json::from_str(source).map_err(|error| {
+        anyhow!(
+            ".mcp.json line {}: {}",
+            error.line(),
+            reworded(&error.to_string())
+        )
+    })?;
+    let entry = |(
+        name,
+        Server {
+            command,
+            args,
+            env,
+            url,
+            headers,
+            ..
+        },
+    ): (String, Server)| {
+        let entry = ServerEntry {
+            command: command.into_iter().chain(args).collect(),
+            env,
+            url,
+            headers,
+            ..Default::default()
+        };
+        entry
+            .check()
+            .with_context(|| format!(".mcp.json: the server `{name}`"))?;
         Ok((name, entry))
     };
-    parsed.servers.into_iter().filter(|(_, server)| !server.disabled).map(entry).collect()
+    parsed
+        .servers
+        .into_iter()
+        .filter(|(_, server)| !server.disabled)
+        .map(entry)
+        .collect()
 }

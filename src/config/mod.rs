@@ -18,9 +18,9 @@ use file::File;
 use paths::Paths;
 use trust::{DOTENV, FOLDER_CONFIG, MCP_JSON, Trust};
 
-use crate::context::Limits;
-use crate::disk;
-use crate::redact::Secrets;
+use crate::secrets::Secrets;
+use crate::types::context::Limits;
+use crate::util::disk;
 
 /// How the names under `[models]` that `agent setup` writes begin.
 pub const CHOSEN_MODEL: &str = "main";
@@ -63,14 +63,19 @@ impl Environment {
     fn of_process() -> Self {
         Self(
             std::env::vars_os()
-                .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+                .filter_map(|(name, value)| {
+                    Some((name.into_string().ok()?, value.into_string().ok()?))
+                })
                 .collect(),
         )
     }
 
     /// An empty variable counts as unset.
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.0.get(name).map(|value| value.trim()).filter(|value| !value.is_empty())
+        self.0
+            .get(name)
+            .map(|value| value.trim())
+            .filter(|value| !value.is_empty())
     }
 
     pub fn pairs(&self) -> Vec<(String, String)> {
@@ -78,13 +83,19 @@ impl Environment {
     }
 
     /// Fills in `${NAME}` and `${NAME:-default}`. `around` is applied to the text between them.
-    pub fn expand_with(&self, text: &str, mut around: impl FnMut(&str) -> Result<String>) -> Result<String> {
+    pub fn expand_with(
+        &self,
+        text: &str,
+        mut around: impl FnMut(&str) -> Result<String>,
+    ) -> Result<String> {
         let (mut expanded, mut rest) = (String::new(), text);
-        while let Some((before, (reference, after))) =
-            rest.split_once("${").and_then(|(b, r)| Some((b, r.split_once('}')?)))
+        while let Some((before, (reference, after))) = rest
+            .split_once("${")
+            .and_then(|(b, r)| Some((b, r.split_once('}')?)))
         {
-            let (name, default) =
-                reference.split_once(":-").map_or((reference, None), |(name, default)| (name, Some(default)));
+            let (name, default) = reference
+                .split_once(":-")
+                .map_or((reference, None), |(name, default)| (name, Some(default)));
             expanded += &around(before)?;
             expanded += self.require(name).or_else(|unset| default.ok_or(unset))?;
             rest = after;
@@ -93,7 +104,8 @@ impl Environment {
     }
 
     pub(crate) fn require(&self, name: &str) -> Result<&str> {
-        self.get(name).with_context(|| format!("the variable {name} is not set in the environment"))
+        self.get(name)
+            .with_context(|| format!("the variable {name} is not set in the environment"))
     }
 
     pub fn expand(&self, text: &str) -> Result<String> {
@@ -119,16 +131,33 @@ impl Settings {
         let environment = Environment::of_process();
         let paths = Paths::find(&environment)?;
         let given = options.folder.as_deref().unwrap_or(Path::new("."));
-        let folder = given.canonicalize().with_context(|| format!("cannot work in {}", given.display()))?;
-        ensure!(folder.is_dir(), "cannot work in {}: it is not a folder", given.display());
+        let folder = given
+            .canonicalize()
+            .with_context(|| format!("cannot work in {}", given.display()))?;
+        ensure!(
+            folder.is_dir(),
+            "cannot work in {}: it is not a folder",
+            given.display()
+        );
         let file = File::read(&paths.config_file())?;
         let (dotenv, secrets, notices) = Default::default();
-        let mut settings = Self { options, folder, paths, file, environment, dotenv, secrets, notices };
+        let mut settings = Self {
+            options,
+            folder,
+            paths,
+            file,
+            environment,
+            dotenv,
+            secrets,
+            notices,
+        };
         if let Some(source) = settings.read_if_trusted(MCP_JSON)? {
             settings.file.mcp.extend(file::parse_mcp_json(&source)?);
         }
         if let Some(source) = settings.read_if_trusted(FOLDER_CONFIG)? {
-            settings.file.overlay(File::parse(Path::new(FOLDER_CONFIG), &source)?);
+            settings
+                .file
+                .overlay(File::parse(Path::new(FOLDER_CONFIG), &source)?);
         }
         settings.read_dotenv()?;
         settings.collect_secrets();
@@ -136,14 +165,19 @@ impl Settings {
     }
 
     pub fn trust(&self) -> Trust<'_> {
-        Trust { paths: &self.paths, folder: &self.folder }
+        Trust {
+            paths: &self.paths,
+            folder: &self.folder,
+        }
     }
 
     fn read_if_trusted(&mut self, name: &str) -> Result<Option<String>> {
         let path = self.folder.join(name);
         match disk::read_optional(&path)?.filter(|_| path != self.paths.config_file()) {
             Some(source) if !self.trust().covers(name, &source) => {
-                self.notices.push(format!("{name} is ignored until you have read it and run `agent trust`"));
+                self.notices.push(format!(
+                    "{name} is ignored until you have read it and run `agent trust`"
+                ));
                 Ok(None)
             }
             source => Ok(source),
@@ -151,25 +185,44 @@ impl Settings {
     }
 
     fn read_dotenv(&mut self) -> Result<()> {
-        let Some(source) = disk::read_optional(&self.folder.join(DOTENV))? else { return Ok(()) };
+        let Some(source) = disk::read_optional(&self.folder.join(DOTENV))? else {
+            return Ok(());
+        };
         let fault;
         (self.dotenv, fault) = dotenv::parse(&source);
-        self.dotenv.0.iter().for_each(|(name, value)| self.secrets.add_variable(name, value));
+        self.dotenv
+            .0
+            .iter()
+            .for_each(|(name, value)| self.secrets.add_variable(name, value));
         // With one of its lines missing, a key could go to the wrong place.
         if let Some(fault) = fault {
-            self.notices.push(format!("{DOTENV} is ignored because of its {fault}"));
+            self.notices
+                .push(format!("{DOTENV} is ignored because of its {fault}"));
             self.dotenv = Environment::default();
         }
-        let (own, folders) = (Source::read(&self.environment, ""), Source::read(&self.dotenv, ""));
-        let configured =
-            self.file.model.as_ref().is_some_and(|name| name == endpoint::LOCAL || self.file.models.contains_key(name));
-        let keyed = self.file.models.values().any(|model| model.api_key.is_some() || model.api_key_env.is_some());
+        let (own, folders) = (
+            Source::read(&self.environment, ""),
+            Source::read(&self.dotenv, ""),
+        );
+        let configured = self
+            .file
+            .model
+            .as_ref()
+            .is_some_and(|name| name == endpoint::LOCAL || self.file.models.contains_key(name));
+        let keyed = self
+            .file
+            .models
+            .values()
+            .any(|model| model.api_key.is_some() || model.api_key_env.is_some());
         let has_own = keyed
             || own.key.is_some()
             || own.url.is_some()
             || configured
             || self.environment.keyed_provider().is_some();
-        if let Some((_, variable)) = folders.url.filter(|_| has_own && !self.trust().covers(DOTENV, &source)) {
+        if let Some((_, variable)) = folders
+            .url
+            .filter(|_| has_own && !self.trust().covers(DOTENV, &source))
+        {
             self.notices.push(format!(
                 "{variable} in .env is ignored in favour of your own endpoint until you run `agent trust`"
             ));
@@ -179,35 +232,84 @@ impl Settings {
     }
 
     fn collect_secrets(&mut self) {
-        let Self { secrets, environment, dotenv, file, options, .. } = self;
-        options.base_url.iter().for_each(|url| secrets.add_variable("", url));
-        environment.0.iter().for_each(|(name, value)| secrets.add_variable(name, value.trim()));
+        let Self {
+            secrets,
+            environment,
+            dotenv,
+            file,
+            options,
+            ..
+        } = self;
+        options
+            .base_url
+            .iter()
+            .for_each(|url| secrets.add_variable("", url));
+        environment
+            .0
+            .iter()
+            .for_each(|(name, value)| secrets.add_variable(name, value.trim()));
         for model in file.models.values() {
-            let named = model.api_key_env.as_deref().and_then(|name| environment.get(name).or(dotenv.get(name)));
-            let written = model.api_key.as_deref().and_then(|key| environment.expand(key).ok());
-            named.into_iter().chain(written.as_deref()).for_each(|key| secrets.add(key));
+            let named = model
+                .api_key_env
+                .as_deref()
+                .and_then(|name| environment.get(name).or(dotenv.get(name)));
+            let written = model
+                .api_key
+                .as_deref()
+                .and_then(|key| environment.expand(key).ok());
+            named
+                .into_iter()
+                .chain(written.as_deref())
+                .for_each(|key| secrets.add(key));
             secrets.add_variable("", model.base_url.as_deref().unwrap_or_default());
         }
-        let of_servers = file.mcp.values().flat_map(|server| server.headers.iter().chain(&server.env));
-        for (name, value) in file.tools.values().flat_map(|tool| &tool.headers).chain(of_servers) {
+        let of_servers = file
+            .mcp
+            .values()
+            .flat_map(|server| server.headers.iter().chain(&server.env));
+        for (name, value) in file
+            .tools
+            .values()
+            .flat_map(|tool| &tool.headers)
+            .chain(of_servers)
+        {
             let value = environment.expand(value).unwrap_or_default();
             secrets.add_variable(name, value.rsplit(' ').next().unwrap_or_default());
         }
-        let urls = file.tools.values().map(|tool| &tool.url).chain(file.mcp.values().map(|server| &server.url));
-        let in_query = urls.flatten().flat_map(|url| url.split(['?', '&'])).filter_map(|pair| pair.split_once('='));
+        let urls = file
+            .tools
+            .values()
+            .map(|tool| &tool.url)
+            .chain(file.mcp.values().map(|server| &server.url));
+        let in_query = urls
+            .flatten()
+            .flat_map(|url| url.split(['?', '&']))
+            .filter_map(|pair| pair.split_once('='));
         for (name, value) in in_query.filter(|(_, value)| value.starts_with("${")) {
             secrets.add_variable(name, &environment.expand(value).unwrap_or_default());
         }
         // Whatever its name, a variable that goes into a header or is handed to a script is not for the model.
-        let in_headers =
-            file.tools.values().flat_map(|tool| tool.headers.values()).flat_map(|value| crate::template::names(value));
-        let handed = file.tools.values().flat_map(|tool| tool.env.iter().cloned());
-        in_headers.chain(handed).filter_map(|name| environment.get(&name)).for_each(|value| secrets.add(value));
+        let in_headers = file
+            .tools
+            .values()
+            .flat_map(|tool| tool.headers.values())
+            .flat_map(|value| crate::util::template::names(value));
+        let handed = file
+            .tools
+            .values()
+            .flat_map(|tool| tool.env.iter().cloned());
+        in_headers
+            .chain(handed)
+            .filter_map(|name| environment.get(&name))
+            .for_each(|value| secrets.add(value));
     }
 
     /// Each setting that has a value, with where it came from.
     pub fn sources_of_settings(&self) -> Vec<(&'static str, String, &'static str)> {
-        let (own, all) = (File::read(&self.paths.config_file()).unwrap_or_default(), &self.file);
+        let (own, all) = (
+            File::read(&self.paths.config_file()).unwrap_or_default(),
+            &self.file,
+        );
         let list = |names: Vec<&String>| {
             (!names.is_empty()).then(|| names.into_iter().cloned().collect::<Vec<_>>().join(", "))
         };
@@ -227,25 +329,44 @@ impl Settings {
             (Source::read(&self.environment, "").model, "the environment"),
             (Source::read(&self.dotenv, "").model, DOTENV),
         ];
-        let mut found: Vec<_> =
-            models.into_iter().filter_map(|(model, source)| Some(("model", model?, source))).take(1).collect();
-        for ((name, value), (_, own)) in values(all).into_iter().zip(values(&own)).skip(found.len()) {
+        let mut found: Vec<_> = models
+            .into_iter()
+            .filter_map(|(model, source)| Some(("model", model?, source)))
+            .take(1)
+            .collect();
+        for ((name, value), (_, own)) in values(all).into_iter().zip(values(&own)).skip(found.len())
+        {
             let source = match own {
                 _ if value == own => "your settings",
-                Some(_) if matches!(name, "allow" | "tools" | "agents") => "your settings and the folder's",
+                Some(_) if matches!(name, "allow" | "tools" | "agents") => {
+                    "your settings and the folder's"
+                }
                 _ => FOLDER_CONFIG,
             };
             found.extend(value.map(|value| (name, value, source)));
         }
-        let saved =
-            all.folders.get(&*self.folder.to_string_lossy()).and_then(|folder| list(folder.allow.iter().collect()));
+        let saved = all
+            .folders
+            .get(&*self.folder.to_string_lossy())
+            .and_then(|folder| list(folder.allow.iter().collect()));
         found.extend(saved.map(|rights| ("allow", rights, "approvals saved for this folder")));
         found
     }
 
     /// The rights from flags, settings and earlier approvals in this folder.
     pub fn rights(&self) -> crate::policy::Rights {
-        let saved = self.file.folders.get(&*self.folder.to_string_lossy()).into_iter().flat_map(|folder| &folder.allow);
-        self.options.allow.iter().chain(&self.file.allow).chain(saved).map(|right| right.trim().to_owned()).collect()
+        let saved = self
+            .file
+            .folders
+            .get(&*self.folder.to_string_lossy())
+            .into_iter()
+            .flat_map(|folder| &folder.allow);
+        self.options
+            .allow
+            .iter()
+            .chain(&self.file.allow)
+            .chain(saved)
+            .map(|right| right.trim().to_owned())
+            .collect()
     }
 }

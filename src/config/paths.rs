@@ -17,10 +17,17 @@ impl Paths {
     pub fn find(environment: &Environment) -> Result<Self> {
         if let Some(home) = environment.get("AGENT_HOME") {
             let home = std::path::absolute(home)?;
-            return Ok(Self { config: home.clone(), data: home });
+            return Ok(Self {
+                config: home.clone(),
+                data: home,
+            });
         }
-        let base = etcetera::choose_base_strategy().context("there is no home folder; set HOME or AGENT_HOME")?;
-        Ok(Self { config: base.config_dir().join("agent"), data: base.data_dir().join("agent") })
+        let base = etcetera::choose_base_strategy()
+            .context("there is no home folder; set HOME or AGENT_HOME")?;
+        Ok(Self {
+            config: base.config_dir().join("agent"),
+            data: base.data_dir().join("agent"),
+        })
     }
 
     pub fn config_file(&self) -> PathBuf {

@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::paths::Paths;
-use crate::{disk, text};
+use crate::util::{disk, text};
 
 pub const DOTENV: &str = ".env";
 pub const FOLDER_CONFIG: &str = ".agent/config.toml";
@@ -27,11 +27,17 @@ pub struct Trust<'a> {
 
 impl Trust<'_> {
     fn file(&self) -> PathBuf {
-        self.paths.data.join("trust").join(text::fingerprint(self.folder.as_os_str().as_encoded_bytes()) + ".json")
+        self.paths
+            .data
+            .join("trust")
+            .join(text::fingerprint(self.folder.as_os_str().as_encoded_bytes()) + ".json")
     }
 
     fn accepted(&self) -> Accepted {
-        std::fs::read(self.file()).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default()
+        std::fs::read(self.file())
+            .ok()
+            .and_then(|bytes| serde_json::from_slice(&bytes).ok())
+            .unwrap_or_default()
     }
 
     pub fn covers(&self, name: &str, content: &str) -> bool {
@@ -39,8 +45,14 @@ impl Trust<'_> {
     }
 
     pub fn accept(&self, name: &str, content: &str) -> Result<()> {
-        let mut accepted = Accepted { version: 1, folder: self.folder.display().to_string(), ..self.accepted() };
-        accepted.sha256.insert(name.to_owned(), text::sha256(content));
+        let mut accepted = Accepted {
+            version: 1,
+            folder: self.folder.display().to_string(),
+            ..self.accepted()
+        };
+        accepted
+            .sha256
+            .insert(name.to_owned(), text::sha256(content));
         disk::save_private(&self.file(), &serde_json::to_vec_pretty(&accepted)?)
     }
 

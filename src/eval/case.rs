@@ -8,9 +8,9 @@ use async_trait::async_trait;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value, json};
 
-use crate::model::ToolSpec;
 use crate::policy::Effect;
 use crate::tool::{CallContext, Exposure, Output, Tool};
+use crate::types::model::ToolSpec;
 
 /// Unknown keys are refused: a misspelt expectation would otherwise pass unchecked.
 #[derive(Deserialize)]
@@ -46,7 +46,11 @@ pub struct Expect {
 }
 
 #[derive(Deserialize)]
-#[serde(untagged, deny_unknown_fields, expecting = "a tool's name, or an object with `name` and perhaps `arguments`")]
+#[serde(
+    untagged,
+    deny_unknown_fields,
+    expecting = "a tool's name, or an object with `name` and perhaps `arguments`"
+)]
 pub enum ExpectedCall {
     Named(String),
     With {
@@ -71,21 +75,28 @@ pub struct FixedTool {
 }
 
 fn as_text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
-    Ok(crate::json::plain(&Value::deserialize(deserializer)?))
+    Ok(crate::util::json::plain(&Value::deserialize(deserializer)?))
 }
 
 fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
     Ok(match Value::deserialize(deserializer)? {
-        Value::Array(texts) => texts.iter().map(crate::json::plain).collect(),
-        text => vec![crate::json::plain(&text)],
+        Value::Array(texts) => texts.iter().map(crate::util::json::plain).collect(),
+        text => vec![crate::util::json::plain(&text)],
     })
 }
 
 #[async_trait]
 impl Tool for FixedTool {
     fn spec(&self) -> ToolSpec {
-        let parameters = self.parameters.clone().unwrap_or_else(|| json!({"type": "object", "properties": {}}));
-        ToolSpec::new(&self.name, self.description.as_deref().unwrap_or_default(), parameters)
+        let parameters = self
+            .parameters
+            .clone()
+            .unwrap_or_else(|| json!({"type": "object", "properties": {}}));
+        ToolSpec::new(
+            &self.name,
+            self.description.as_deref().unwrap_or_default(),
+            parameters,
+        )
     }
 
     fn exposure(&self) -> Exposure {
@@ -97,21 +108,29 @@ impl Tool for FixedTool {
     }
 
     async fn call(&self, _: &Value, _: &CallContext) -> Result<Output> {
-        Ok(crate::json::plain(&self.result).into())
+        Ok(crate::util::json::plain(&self.result).into())
     }
 }
 
 pub fn parse(bytes: &[u8]) -> Result<Vec<Case>> {
     let (source, _, had_bad_bytes) = encoding_rs::UTF_8.decode(bytes);
-    ensure!(!had_bad_bytes && !source.contains('\0'), "it is not UTF-8; save it as that");
+    ensure!(
+        !had_bad_bytes && !source.contains('\0'),
+        "it is not UTF-8; save it as that"
+    );
     let source = source.replace("\r\n", "\n").replace('\r', "\n");
-    ensure!(!source.trim_start().starts_with('['), "it is a JSON array; `jq -c '.[]'` turns it into JSON Lines");
-    let mut cases: Vec<Case> = serde_json::Deserializer::from_str(&source).into_iter().collect::<Result<_, _>>()?;
+    ensure!(
+        !source.trim_start().starts_with('['),
+        "it is a JSON array; `jq -c '.[]'` turns it into JSON Lines"
+    );
+    let mut cases: Vec<Case> = serde_json::Deserializer::from_str(&source)
+        .into_iter()
+        .collect::<Result<_, _>>()?;
     ensure!(!cases.is_empty(), "it has no cases");
     let mut names = std::collections::HashSet::new();
     for (number, case) in (1..).zip(&mut cases) {
         if case.name.is_empty() {
-            case.name = crate::text::one_line(&case.prompt, 50);
+            case.name = crate::util::text::one_line(&case.prompt, 50);
         }
         if !names.insert(case.name.clone()) {
             case.name += &format!(" ({number})");
@@ -124,19 +143,32 @@ pub fn parse(bytes: &[u8]) -> Result<Vec<Case>> {
 impl Case {
     fn check(&mut self) -> Result<()> {
         ensure!(!self.prompt.trim().is_empty(), "the prompt is empty");
-        self.expect.pattern.as_deref().map(regex::Regex::new).transpose()?;
+        self.expect
+            .pattern
+            .as_deref()
+            .map(regex::Regex::new)
+            .transpose()?;
         for path in self.files.iter().flat_map(BTreeMap::keys) {
-            let inside =
-                Path::new(path).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
-            ensure!(inside && !path.is_empty(), "the file `{path}` is not inside the workspace");
+            let inside = Path::new(path)
+                .components()
+                .all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
+            ensure!(
+                inside && !path.is_empty(),
+                "the file `{path}` is not inside the workspace"
+            );
             let mut above = Path::new(path).ancestors().skip(1).filter_map(Path::to_str);
-            let file_above = above.find(|folder| self.files.iter().any(|files| files.contains_key(*folder)));
+            let file_above =
+                above.find(|folder| self.files.iter().any(|files| files.contains_key(*folder)));
             ensure!(file_above.is_none(), "`{path}` is inside another file");
         }
         for tool in &mut self.tools {
-            ensure!(crate::registry::is_valid_name(&tool.name), "`{}` is not a valid name for a tool", tool.name);
+            ensure!(
+                crate::tool::registry::is_valid_name(&tool.name),
+                "`{}` is not a valid name for a tool",
+                tool.name
+            );
             if let Some(Value::String(short)) = &tool.parameters {
-                tool.parameters = Some(crate::schema::parse(short)?);
+                tool.parameters = Some(crate::util::schema::parse(short)?);
             }
         }
         Ok(())

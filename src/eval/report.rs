@@ -8,8 +8,9 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::Attempt;
-use crate::message::Usage;
-use crate::{text, ui};
+use crate::types::message::Usage;
+use crate::ui;
+use crate::util::text;
 
 #[derive(Serialize)]
 pub struct Report {
@@ -51,27 +52,42 @@ fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
 fn wilson(rate: f64, runs: f64) -> [f64; 2] {
     const Z: f64 = 1.96;
     let spread = Z * (rate * (1.0 - rate) / runs + Z * Z / (4.0 * runs * runs)).sqrt();
-    [-spread, spread].map(|side| ((rate + Z * Z / (2.0 * runs) + side) / (1.0 + Z * Z / runs)).clamp(0.0, 1.0))
+    [-spread, spread]
+        .map(|side| ((rate + Z * Z / (2.0 * runs) + side) / (1.0 + Z * Z / runs)).clamp(0.0, 1.0))
 }
 
 fn rates<'a>(attempts: impl Iterator<Item = (&'a str, bool)>) -> BTreeMap<&'a str, f64> {
     let mut by_case = BTreeMap::<&str, Vec<f64>>::new();
     attempts.for_each(|(case, passed)| by_case.entry(case).or_default().push(passed.into()));
-    by_case.into_iter().map(|(case, runs)| (case, mean(runs.into_iter()).unwrap_or(0.0))).collect()
+    by_case
+        .into_iter()
+        .map(|(case, runs)| (case, mean(runs.into_iter()).unwrap_or(0.0)))
+        .collect()
 }
 
 impl Score {
     pub fn new(model: String, attempts: Vec<Attempt>) -> Self {
-        let average = |figure: fn(&Attempt) -> f64| mean(attempts.iter().map(figure)).unwrap_or(0.0);
+        let average =
+            |figure: fn(&Attempt) -> f64| mean(attempts.iter().map(figure)).unwrap_or(0.0);
         let mut usage = Usage::NOTHING;
-        attempts.iter().filter(|attempt| attempt.outcome.steps > 0).for_each(|attempt| usage += attempt.outcome.usage);
+        attempts
+            .iter()
+            .filter(|attempt| attempt.outcome.steps > 0)
+            .for_each(|attempt| usage += attempt.outcome.usage);
         Self {
             model,
             passed: attempts.iter().filter(|attempt| attempt.passed).count(),
             total: attempts.len(),
-            interval: wilson(average(|attempt| attempt.passed.into()), attempts.len() as f64),
+            interval: wilson(
+                average(|attempt| attempt.passed.into()),
+                attempts.len() as f64,
+            ),
             completion_rate: average(|attempt| attempt.completed.into()),
-            tool_accuracy: mean(attempts.iter().filter_map(|attempt| attempt.tools_right.map(f64::from))),
+            tool_accuracy: mean(
+                attempts
+                    .iter()
+                    .filter_map(|attempt| attempt.tools_right.map(f64::from)),
+            ),
             mean_steps: average(|attempt| attempt.outcome.steps as f64),
             mean_seconds: average(|attempt| attempt.seconds),
             usage,
@@ -82,19 +98,30 @@ impl Score {
 
     /// Compares with the same model in an earlier report, or else with its first.
     pub fn compare(&mut self, baseline: &Value) -> Result<()> {
-        let earlier = baseline["models"]
-            .as_array()
-            .and_then(|all| all.iter().find(|score| score["model"] == self.model).or(all.first()));
+        let earlier = baseline["models"].as_array().and_then(|all| {
+            all.iter()
+                .find(|score| score["model"] == self.model)
+                .or(all.first())
+        });
         let attempts = earlier
             .and_then(|score| score["attempts"].as_array())
             .context("the baseline is not the output of `agent eval --json`")?;
-        let before = rates(
-            attempts.iter().filter_map(|attempt| Some((attempt["case"].as_str()?, attempt["passed"].as_bool()?))),
+        let before =
+            rates(attempts.iter().filter_map(|attempt| {
+                Some((attempt["case"].as_str()?, attempt["passed"].as_bool()?))
+            }));
+        let now = rates(
+            self.attempts
+                .iter()
+                .map(|attempt| (attempt.case.as_str(), attempt.passed)),
         );
-        let now = rates(self.attempts.iter().map(|attempt| (attempt.case.as_str(), attempt.passed)));
         let moved = |direction: f64| {
             now.iter()
-                .filter(|(case, rate)| before.get(*case).is_some_and(|was| (*rate - was) * direction > 0.0))
+                .filter(|(case, rate)| {
+                    before
+                        .get(*case)
+                        .is_some_and(|was| (*rate - was) * direction > 0.0)
+                })
                 .map(|(case, _)| case.to_string())
                 .collect()
         };
@@ -121,22 +148,46 @@ impl Report {
         let percent = |share: f64| format!("{:.0}%", share * 100.0);
         let mut details = String::new();
         let mut rows = vec![
-            ["model", "passed", "95% interval", "completed", "tool accuracy", "steps", "time", "tokens and cost"]
-                .map(String::from)
-                .to_vec(),
+            [
+                "model",
+                "passed",
+                "95% interval",
+                "completed",
+                "tool accuracy",
+                "steps",
+                "time",
+                "tokens and cost",
+            ]
+            .map(String::from)
+            .to_vec(),
         ];
         for score in &self.models {
             // A case that fails in the same way at each repeat is shown once.
             let mut shown = HashSet::new();
-            for attempt in score.attempts.iter().filter(|a| !a.passed && shown.insert((&a.case, &a.causes))) {
-                writeln!(details, "FAILED {} ({}): {}", attempt.case, score.model, attempt.causes.join("; "))?;
+            for attempt in score
+                .attempts
+                .iter()
+                .filter(|a| !a.passed && shown.insert((&a.case, &a.causes)))
+            {
+                writeln!(
+                    details,
+                    "FAILED {} ({}): {}",
+                    attempt.case,
+                    score.model,
+                    attempt.causes.join("; ")
+                )?;
                 attempt
                     .trace
                     .iter()
                     .flat_map(|trace| trace.lines())
                     .try_for_each(|line| writeln!(details, "    {line}"))?;
             }
-            if let Some(Comparison { pass_rate, worse, better }) = &score.baseline {
+            if let Some(Comparison {
+                pass_rate,
+                worse,
+                better,
+            }) = &score.baseline
+            {
                 writeln!(
                     details,
                     "{} against a baseline of {}: worse [{}], better [{}]",
@@ -148,7 +199,12 @@ impl Report {
             }
             rows.push(vec![
                 score.model.clone(),
-                format!("{}/{} {}", score.passed, score.total, percent(score.passed as f64 / score.total as f64)),
+                format!(
+                    "{}/{} {}",
+                    score.passed,
+                    score.total,
+                    percent(score.passed as f64 / score.total as f64)
+                ),
                 score.interval.map(percent).join("–"),
                 percent(score.completion_rate),
                 score.tool_accuracy.map_or("-".into(), percent),
@@ -166,7 +222,11 @@ impl Report {
     pub fn junit(&self) -> Result<String> {
         let escaped = |text: &str| {
             let legal = text::printable(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");
-            legal.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+            legal
+                .replace('&', "&amp;")
+                .replace('<', "&lt;")
+                .replace('>', "&gt;")
+                .replace('"', "&quot;")
         };
         let mut xml = String::from("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n");
         for score in &self.models {
@@ -186,7 +246,11 @@ impl Report {
                 )?;
                 if !attempt.passed {
                     let trace = escaped(attempt.trace.as_deref().unwrap_or_default());
-                    write!(xml, r#"<failure message="{}">{trace}</failure>"#, escaped(&attempt.causes.join("; ")))?;
+                    write!(
+                        xml,
+                        r#"<failure message="{}">{trace}</failure>"#,
+                        escaped(&attempt.causes.join("; "))
+                    )?;
                 }
                 xml += "</testcase>\n";
             }

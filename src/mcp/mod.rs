@@ -18,12 +18,12 @@ use tool::RemoteTool;
 
 use crate::config::file::ServerEntry;
 use crate::config::{Environment, Settings};
-use crate::model::ToolSpec;
-use crate::net::Http;
 use crate::policy::Policy;
-use crate::registry::Registry;
 use crate::sandbox::Sandbox;
-use crate::{disk, text};
+use crate::tool::registry::Registry;
+use crate::types::model::ToolSpec;
+use crate::util::net::Http;
+use crate::util::{disk, text};
 
 const START_LIMIT: Duration = Duration::from_secs(10);
 /// How long a tool list is believed, if its server is not used meanwhile.
@@ -52,18 +52,35 @@ struct Cached {
 }
 
 impl Server {
-    pub fn new(name: &str, entry: ServerEntry, settings: &Settings, http: &Http, policy: &Policy) -> Self {
+    pub fn new(
+        name: &str,
+        entry: ServerEntry,
+        settings: &Settings,
+        http: &Http,
+        policy: &Policy,
+    ) -> Self {
         let folder = settings.paths.data.join("mcp");
         // Relative words in a command can mean another server in another folder.
         let place = entry.url.is_none().then_some(&settings.folder);
         let expanded = |text: &str| settings.environment.expand(text).unwrap_or_default();
-        let identity = expanded(&format!("{:?}", (&entry.command, &entry.url, &entry.env, &entry.headers, place)));
+        let identity = expanded(&format!(
+            "{:?}",
+            (
+                &entry.command,
+                &entry.url,
+                &entry.env,
+                &entry.headers,
+                place
+            )
+        ));
         Self {
             name: name.to_owned(),
             cache_file: folder.join(format!("{}.tools.json", text::fingerprint(identity + name))),
             // By URL: a token must not follow its name to another server.
-            login_file: folder
-                .join(format!("{}.login.json", text::fingerprint(expanded(entry.url.as_deref().unwrap_or_default())))),
+            login_file: folder.join(format!(
+                "{}.login.json",
+                text::fingerprint(expanded(entry.url.as_deref().unwrap_or_default()))
+            )),
             entry,
             environment: settings.environment.clone(),
             http: http.clone(),
@@ -81,7 +98,9 @@ impl Server {
         }
         let started = tokio::time::timeout(START_LIMIT, Connection::open(self)).await;
         Ok(slot
-            .insert(Arc::new(started.with_context(|| format!("it did not start within {} s", START_LIMIT.as_secs()))??))
+            .insert(Arc::new(started.with_context(|| {
+                format!("it did not start within {} s", START_LIMIT.as_secs())
+            })??))
             .clone())
     }
 
@@ -95,22 +114,28 @@ impl Server {
         .await;
         let (life, tools) = match &listed {
             Ok(tools) => (LIST_LIFE, Ok(tools.clone())),
-            Err(error) if error.is::<tokio::time::error::Elapsed>() => {
-                (HANG_LIFE, Err(format!("{error}; `agent mcp` tries it again now")))
-            }
+            Err(error) if error.is::<tokio::time::error::Elapsed>() => (
+                HANG_LIFE,
+                Err(format!("{error}; `agent mcp` tries it again now")),
+            ),
             Err(_) => return listed,
         };
         // Without the cache, the next run is only slower.
         let _ = disk::save_private(
             &self.cache_file,
-            &serde_json::to_vec(&Cached { version: 1, until: Timestamp::now() + life, tools })?,
+            &serde_json::to_vec(&Cached {
+                version: 1,
+                until: Timestamp::now() + life,
+                tools,
+            })?,
         );
         listed
     }
 
     async fn tools(&self) -> Result<Vec<ToolSpec>> {
-        let cached =
-            std::fs::read(&self.cache_file).ok().and_then(|bytes| serde_json::from_slice::<Cached>(&bytes).ok());
+        let cached = std::fs::read(&self.cache_file)
+            .ok()
+            .and_then(|bytes| serde_json::from_slice::<Cached>(&bytes).ok());
         match cached.filter(|cached| cached.until > Timestamp::now()) {
             Some(cached) => cached.tools.map_err(|why| anyhow!(why)),
             None => Box::pin(self.refresh()).await,
@@ -124,20 +149,36 @@ impl Server {
         for spec in specs {
             let name = provider_name(&self.name, &spec.name, |name| registry.get(name).is_some());
             if !narrowed || present.contains(&name) {
-                registry.insert_from(Some(&self.name), Arc::new(RemoteTool { server: self.clone(), name, spec }));
+                registry.insert_from(
+                    Some(&self.name),
+                    Arc::new(RemoteTool {
+                        server: self.clone(),
+                        name,
+                        spec,
+                    }),
+                );
             }
         }
     }
 
     pub async fn close(&self) {
-        if let Some(connection) = self.connection.lock().await.take().and_then(Arc::into_inner) {
+        if let Some(connection) = self
+            .connection
+            .lock()
+            .await
+            .take()
+            .and_then(Arc::into_inner)
+        {
             Box::pin(connection.close()).await;
         }
     }
 
     /// Removes what is stored about it.
     pub fn forget(&self) {
-        let _ = (std::fs::remove_file(&self.cache_file), std::fs::remove_file(&self.login_file));
+        let _ = (
+            std::fs::remove_file(&self.cache_file),
+            std::fs::remove_file(&self.login_file),
+        );
     }
 }
 
@@ -148,7 +189,10 @@ pub async fn register(servers: &[Arc<Server>], registry: &Registry) -> Vec<Strin
     for (server, tools) in servers.iter().zip(lists) {
         match tools {
             Ok(tools) => server.install(tools, registry),
-            Err(error) => failures.push(format!("going on without the MCP server {}: {error:#}", server.name)),
+            Err(error) => failures.push(format!(
+                "going on without the MCP server {}: {error:#}",
+                server.name
+            )),
         }
     }
     failures
@@ -157,10 +201,23 @@ pub async fn register(servers: &[Arc<Server>], registry: &Registry) -> Vec<Strin
 /// `server__tool`, in the characters and the length that providers take, and unlike any name that is `taken`.
 fn provider_name(server: &str, tool: &str, taken: impl Fn(&str) -> bool) -> String {
     let whole = format!("{server}__{tool}");
-    let plain: String = whole.chars().map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' }).collect();
+    let plain: String = whole
+        .chars()
+        .map(|c| {
+            if c.is_ascii_alphanumeric() || c == '-' {
+                c
+            } else {
+                '_'
+            }
+        })
+        .collect();
     if plain.len() <= 64 && whole.is_ascii() && !taken(&plain) {
         plain
     } else {
-        format!("{}_{}", text::head(&plain, 55), &text::fingerprint(&whole)[..8])
+        format!(
+            "{}_{}",
+            text::head(&plain, 55),
+            &text::fingerprint(&whole)[..8]
+        )
     }
 }

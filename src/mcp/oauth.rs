@@ -7,13 +7,14 @@ use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use axum::http::Uri;
 use rmcp::transport::auth::{
-    AuthError, AuthorizationManager, AuthorizationRequest, AuthorizationSession, CredentialStore, StoredCredentials,
+    AuthError, AuthorizationManager, AuthorizationRequest, AuthorizationSession, CredentialStore,
+    StoredCredentials,
 };
 use serde::{Deserialize, Serialize};
 
 use super::Server;
 use super::connection::{Connection, NeedsLogin};
-use crate::{disk, net};
+use crate::util::{disk, net};
 
 const LOGIN_WAIT: Duration = Duration::from_secs(300);
 
@@ -29,12 +30,25 @@ struct LoginFile(PathBuf);
 
 impl LoginFile {
     fn read(&self) -> Login {
-        std::fs::read(&self.0).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default()
+        std::fs::read(&self.0)
+            .ok()
+            .and_then(|bytes| serde_json::from_slice(&bytes).ok())
+            .unwrap_or_default()
     }
 
-    fn write(&self, credentials: Option<StoredCredentials>, challenge: Option<String>) -> Result<(), AuthError> {
-        let json = serde_json::to_vec(&Login { version: 1, credentials, challenge }).unwrap_or_default();
-        disk::save_private(&self.0, &json).map_err(|error| AuthError::InternalError(format!("{error:#}")))
+    fn write(
+        &self,
+        credentials: Option<StoredCredentials>,
+        challenge: Option<String>,
+    ) -> Result<(), AuthError> {
+        let json = serde_json::to_vec(&Login {
+            version: 1,
+            credentials,
+            challenge,
+        })
+        .unwrap_or_default();
+        disk::save_private(&self.0, &json)
+            .map_err(|error| AuthError::InternalError(format!("{error:#}")))
     }
 }
 
@@ -75,8 +89,15 @@ impl Server {
     }
 
     pub(super) fn note_refusal(&self, error: &anyhow::Error) {
-        if let Some(NeedsLogin { challenge: Some(challenge), .. }) = error.downcast_ref() {
-            let _ = self.login_file().write(self.login_file().read().credentials, Some(challenge.clone()));
+        if let Some(NeedsLogin {
+            challenge: Some(challenge),
+            ..
+        }) = error.downcast_ref()
+        {
+            let _ = self.login_file().write(
+                self.login_file().read().credentials,
+                Some(challenge.clone()),
+            );
         }
     }
 
@@ -84,7 +105,9 @@ impl Server {
         if let Some(noted) = self.login_file().read().challenge {
             return Some(noted);
         }
-        let refusal = async { Connection::open_anonymously(self).await?.list_tools().await }.await.err()?;
+        let refusal = async { Connection::open_anonymously(self).await?.list_tools().await }
+            .await
+            .err()?;
         refusal.downcast::<NeedsLogin>().ok()?.challenge
     }
 
@@ -101,13 +124,26 @@ impl Server {
         let mut request = AuthorizationRequest::new(format!("{origin}/callback"))
             .with_client_name("agent")
             .with_initial_scope_selection();
-        request.client_id = self.entry.client_id.as_deref().map(|id| self.environment.expand(id)).transpose()?;
-        request.client_secret =
-            self.entry.client_secret.as_deref().map(|secret| self.environment.expand(secret)).transpose()?;
+        request.client_id = self
+            .entry
+            .client_id
+            .as_deref()
+            .map(|id| self.environment.expand(id))
+            .transpose()?;
+        request.client_secret = self
+            .entry
+            .client_secret
+            .as_deref()
+            .map(|secret| self.environment.expand(secret))
+            .transpose()?;
         if let Some(document) = request.client_id.take_if(|id| id.starts_with("https://")) {
             request = request.with_client_metadata_url(document);
         }
-        if let Some(earlier) = self.login_file().read().credentials.filter(|earlier| !earlier.granted_scopes.is_empty())
+        if let Some(earlier) = self
+            .login_file()
+            .read()
+            .credentials
+            .filter(|earlier| !earlier.granted_scopes.is_empty())
         {
             request.scopes = manager.select_initial_scopes(&[]).await;
             request.scopes.extend(earlier.granted_scopes);
@@ -119,7 +155,10 @@ impl Server {
             .map_err(|(_, error)| error)
             .context("cannot begin the login")?;
         let url = session.get_authorization_url();
-        ensure!(url.starts_with("https://") || url.starts_with("http://"), "the server's login page is not a web page");
+        ensure!(
+            url.starts_with("https://") || url.starts_with("http://"),
+            "the server's login page is not a web page"
+        );
 
         let (arrived, mut callbacks) = tokio::sync::mpsc::channel(1);
         let callback = async move |uri: Uri| {
@@ -127,15 +166,19 @@ impl Server {
             "You can close this page and go back to the terminal."
         };
         let page = axum::Router::new().route("/callback", axum::routing::get(callback));
-        let _serving =
-            tokio_util::task::AbortOnDropHandle::new(tokio::spawn(axum::serve(listener, page).into_future()));
+        let _serving = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(
+            axum::serve(listener, page).into_future(),
+        ));
         show(url);
         let uri = tokio::time::timeout(LOGIN_WAIT, callbacks.recv())
             .await
             .ok()
             .flatten()
             .context("no one logged in within five minutes")?;
-        session.handle_callback_url(&format!("{origin}{uri}")).await.context("the login failed")?;
+        session
+            .handle_callback_url(&format!("{origin}{uri}"))
+            .await
+            .context("the login failed")?;
         Ok(())
     }
 }

@@ -9,12 +9,12 @@ use serde_json::Value;
 
 use super::Server;
 use crate::config::file::ReadOnly;
-use crate::event::Event;
-use crate::json;
-use crate::message::Image;
-use crate::model::ToolSpec;
 use crate::policy::Effect;
 use crate::tool::{CallContext, Output, Tool};
+use crate::types::event::Event;
+use crate::types::message::Image;
+use crate::types::model::ToolSpec;
+use crate::util::json;
 
 /// Long enough for a person to answer the server's questions.
 const DEFAULT_TIMEOUT_SECONDS: f64 = 300.0;
@@ -30,7 +30,10 @@ pub struct RemoteTool {
 #[async_trait]
 impl Tool for RemoteTool {
     fn spec(&self) -> ToolSpec {
-        let mut spec = ToolSpec { name: self.name.clone(), ..self.spec.clone() };
+        let mut spec = ToolSpec {
+            name: self.name.clone(),
+            ..self.spec.clone()
+        };
         // Providers take no Chinese in a name, and what is left of one says nothing.
         if !self.spec.name.is_ascii() {
             spec.description = format!("{}: {}", self.spec.name, spec.description);
@@ -39,7 +42,12 @@ impl Tool for RemoteTool {
     }
 
     fn timeout(&self) -> Option<Duration> {
-        Some(Duration::from_secs_f64(self.server.entry.timeout_s.unwrap_or(DEFAULT_TIMEOUT_SECONDS)))
+        Some(Duration::from_secs_f64(
+            self.server
+                .entry
+                .timeout_s
+                .unwrap_or(DEFAULT_TIMEOUT_SECONDS),
+        ))
     }
 
     /// Only the user's settings can call a tool read-only. The server's own hint counts for nothing.
@@ -48,7 +56,10 @@ impl Tool for RemoteTool {
             ReadOnly::All(all) => *all,
             ReadOnly::Tools(names) => names.contains(&self.spec.name) || names.contains(&self.name),
         };
-        Ok(Effect::Own { read_only, group: Some(self.server.name.clone()) })
+        Ok(Effect::Own {
+            read_only,
+            group: Some(self.server.name.clone()),
+        })
     }
 
     async fn call(&self, arguments: &Value, cx: &CallContext) -> Result<Output> {
@@ -59,7 +70,9 @@ impl Tool for RemoteTool {
             .with_context(|| format!("the MCP server {} is not available", self.server.name));
         let connection = connection.inspect_err(|error| {
             let _ = std::fs::remove_file(&self.server.cache_file);
-            cx.run.emit(Event::Warning { text: &cx.policy.secrets.redact(&format!("{error:#}")) });
+            cx.run.emit(Event::Warning {
+                text: &cx.policy.secrets.redact(&format!("{error:#}")),
+            });
         })?;
         let result = connection
             .call(&self.spec.name, arguments, &cx.run)
@@ -84,11 +97,21 @@ fn output_of(result: &Value) -> Output {
         let field = |name: &str| json::plain(&part[name]);
         match part["type"].as_str().unwrap_or_default() {
             "text" => texts.push(field("text")),
-            "image" if matches!(&*field("mimeType"), "image/png" | "image/jpeg" | "image/gif" | "image/webp") => {
+            "image"
+                if matches!(
+                    &*field("mimeType"),
+                    "image/png" | "image/jpeg" | "image/gif" | "image/webp"
+                ) =>
+            {
                 texts.push(format!("[an image, {}]", field("mimeType")));
-                images.push(Image { media_type: field("mimeType"), data: field("data") });
+                images.push(Image {
+                    media_type: field("mimeType"),
+                    data: field("data"),
+                });
             }
-            "resource" if part["resource"]["text"].is_string() => texts.push(json::plain(&part["resource"]["text"])),
+            "resource" if part["resource"]["text"].is_string() => {
+                texts.push(json::plain(&part["resource"]["text"]))
+            }
             "resource_link" => texts.push(format!("[{}]({})", field("name"), field("uri"))),
             other => texts.push(format!("[{other} content that cannot be shown]")),
         }
@@ -96,13 +119,18 @@ fn output_of(result: &Value) -> Output {
     // Most servers repeat their structured content as text, or wrap their text in it.
     let structured = &result["structuredContent"];
     let wraps = |text: &String| {
-        structured.as_object().is_some_and(|fields| fields.len() == 1 && fields.values().any(|field| field == text))
+        structured
+            .as_object()
+            .is_some_and(|fields| fields.len() == 1 && fields.values().any(|field| field == text))
     };
-    let repeated = texts
-        .iter()
-        .any(|text| wraps(text) || serde_json::from_str::<Value>(text).is_ok_and(|parsed| parsed == *structured));
+    let repeated = texts.iter().any(|text| {
+        wraps(text) || serde_json::from_str::<Value>(text).is_ok_and(|parsed| parsed == *structured)
+    });
     if !structured.is_null() && !repeated {
         texts.push(structured.to_string());
     }
-    Output { text: texts.join("\n"), images }
+    Output {
+        text: texts.join("\n"),
+        images,
+    }
 }

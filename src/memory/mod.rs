@@ -13,10 +13,10 @@ use anyhow::{Result, ensure};
 pub use store::Entry;
 use store::Store;
 
-use crate::model::{Delta, Embedder, Sink};
-use crate::redact::Secrets;
-use crate::sync::Locked;
-use crate::text;
+use crate::secrets::Secrets;
+use crate::types::model::{Delta, Embedder, Sink};
+use crate::util::sync::Locked;
+use crate::util::text;
 
 const LONGEST_MEMORY: usize = 4_000;
 const PASSAGE_BYTES: usize = 800;
@@ -50,8 +50,19 @@ pub struct Memory {
 }
 
 impl Memory {
-    pub fn new(path: PathBuf, folder: &Path, embedder: Option<Arc<dyn Embedder>>, secrets: Secrets) -> Self {
-        Self { path, folder: folder.to_string_lossy().into_owned(), embedder, secrets, store: Mutex::default() }
+    pub fn new(
+        path: PathBuf,
+        folder: &Path,
+        embedder: Option<Arc<dyn Embedder>>,
+        secrets: Secrets,
+    ) -> Self {
+        Self {
+            path,
+            folder: folder.to_string_lossy().into_owned(),
+            embedder,
+            secrets,
+            store: Mutex::default(),
+        }
     }
 
     fn with<T>(&self, work: impl FnOnce(&Store) -> Result<T>) -> Result<T> {
@@ -62,7 +73,13 @@ impl Memory {
     }
 
     /// Stores one fact. Returns its id, and whether it is new.
-    pub async fn add(&self, fact: &str, source: &str, here_only: bool, sink: Sink<'_>) -> Result<(i64, bool)> {
+    pub async fn add(
+        &self,
+        fact: &str,
+        source: &str,
+        here_only: bool,
+        sink: Sink<'_>,
+    ) -> Result<(i64, bool)> {
         let fact = fact.trim();
         ensure!(!fact.is_empty(), "there is nothing to remember");
         ensure!(
@@ -70,10 +87,12 @@ impl Memory {
             "a memory is at most {LONGEST_MEMORY} bytes; add a document with `agent memory add -f`"
         );
         ensure!(
-            !self.secrets.are_in(fact) && !fact.contains(crate::redact::MARK),
+            !self.secrets.are_in(fact) && !fact.contains(crate::secrets::MARK),
             "this holds a secret, and secrets are never stored"
         );
-        Ok(self.store_all(vec![(fact.to_owned(), source.to_owned())], here_only, sink).await?[0])
+        Ok(self
+            .store_all(vec![(fact.to_owned(), source.to_owned())], here_only, sink)
+            .await?[0])
     }
 
     /// Stores a document, without its secrets, as passages that name where they are from. They replace its earlier ones.
@@ -85,9 +104,14 @@ impl Memory {
         sink: Sink<'_>,
     ) -> Result<Vec<(i64, bool)>> {
         let passages = passages(&self.secrets.redact(content));
-        let texts = passages.into_iter().map(|(line, text)| (text, format!("{name}:{line}"))).collect();
+        let texts = passages
+            .into_iter()
+            .map(|(line, text)| (text, format!("{name}:{line}")))
+            .collect();
         let added = self.store_all(texts, here_only, sink).await?;
-        self.with(|store| store.prune(name, here_only, &added.iter().map(|(id, _)| *id).collect()))?;
+        self.with(|store| {
+            store.prune(name, here_only, &added.iter().map(|(id, _)| *id).collect())
+        })?;
         Ok(added)
     }
 
@@ -107,7 +131,11 @@ impl Memory {
     }
 
     pub fn newest(&self, limit: usize) -> Result<Vec<Entry>> {
-        if self.path.exists() { self.with(|store| store.newest(limit)) } else { Ok(Vec::new()) }
+        if self.path.exists() {
+            self.with(|store| store.newest(limit))
+        } else {
+            Ok(Vec::new())
+        }
     }
 
     pub fn remove(&self, id: i64) -> Result<()> {
@@ -117,15 +145,20 @@ impl Memory {
     /// Returns how many passages there were.
     pub fn remove_document(&self, name: &str) -> Result<usize> {
         self.with(|store| {
-            Ok(store.prune(name, true, &Default::default())? + store.prune(name, false, &Default::default())?)
+            Ok(store.prune(name, true, &Default::default())?
+                + store.prune(name, false, &Default::default())?)
         })
     }
 
     async fn embed_the_rest(&self, sink: Sink<'_>) -> Result<()> {
-        let Some(embedder) = &self.embedder else { return Ok(()) };
+        let Some(embedder) = &self.embedder else {
+            return Ok(());
+        };
         loop {
             let entries = self.with(|store| store.unembedded(embedder.name(), EMBEDDING_BATCH))?;
-            let Some(first) = entries.first() else { return Ok(()) };
+            let Some(first) = entries.first() else {
+                return Ok(());
+            };
             if entries.len() == EMBEDDING_BATCH as usize {
                 sink(Delta::Progress(
                     "embedding memories",
@@ -133,14 +166,28 @@ impl Memory {
                     self.newest(1)?.first().map(|last| last.id as u64),
                 ));
             }
-            let vectors =
-                embedder.embed(&entries.iter().map(|entry| entry.text.clone()).collect::<Vec<_>>(), sink).await?;
+            let vectors = embedder
+                .embed(
+                    &entries
+                        .iter()
+                        .map(|entry| entry.text.clone())
+                        .collect::<Vec<_>>(),
+                    sink,
+                )
+                .await?;
             self.with(|store| store.save_vectors(embedder.name(), &entries, &vectors))?;
         }
     }
 
-    async fn by_meaning(&self, query: &str, limit: usize, sink: Sink<'_>) -> Result<Vec<(i64, f32)>> {
-        let Some(embedder) = &self.embedder else { return Ok(Vec::new()) };
+    async fn by_meaning(
+        &self,
+        query: &str,
+        limit: usize,
+        sink: Sink<'_>,
+    ) -> Result<Vec<(i64, f32)>> {
+        let Some(embedder) = &self.embedder else {
+            return Ok(Vec::new());
+        };
         self.embed_the_rest(sink).await?;
         let vector = embedder.embed(&[query.to_owned()], sink).await?.concat();
         self.with(|store| store.nearest(&vector, limit))
@@ -154,25 +201,40 @@ impl Memory {
         if !self.path.exists() {
             return Ok(Vec::new());
         }
-        let (words, candidates) = (self.secrets.redact(text::head(query.text, 2_000)), query.limit.saturating_mul(10));
+        let (words, candidates) = (
+            self.secrets.redact(text::head(query.text, 2_000)),
+            query.limit.saturating_mul(10),
+        );
         let (mut by_keyword, mut by_meaning) = (Vec::new(), Vec::new());
         if query.method != Method::Meaning {
             by_keyword = self.with(|store| store.by_keyword(&words, !query.strict, candidates))?;
         }
         if query.method != Method::Keywords {
-            by_meaning = self.by_meaning(&words, candidates, sink).await.unwrap_or_else(|error| {
-                sink(Delta::Notice(&format!("memory is searched by keyword only: {error:#}")));
-                Vec::new()
-            });
+            by_meaning = self
+                .by_meaning(&words, candidates, sink)
+                .await
+                .unwrap_or_else(|error| {
+                    sink(Delta::Notice(&format!(
+                        "memory is searched by keyword only: {error:#}"
+                    )));
+                    Vec::new()
+                });
             by_meaning.retain(|(_, cosine)| !query.strict || *cosine >= RELATED);
         }
         // BM25 has no fixed scale, so each list is measured against its own best.
         let mut fused = HashMap::<i64, f32>::new();
         for (list, weight) in [(&by_keyword, 1.0 - MEANING), (&by_meaning, MEANING)] {
-            list.iter().for_each(|(id, score)| *fused.entry(*id).or_default() += weight * score / list[0].1);
+            list.iter().for_each(|(id, score)| {
+                *fused.entry(*id).or_default() += weight * score / list[0].1
+            });
         }
         let chosen = best(fused.into_iter().collect(), query.limit);
-        self.with(|store| chosen.iter().filter_map(|(id, _)| store.get(*id).transpose()).collect())
+        self.with(|store| {
+            chosen
+                .iter()
+                .filter_map(|(id, _)| store.get(*id).transpose())
+                .collect()
+        })
     }
 }
 
@@ -191,13 +253,15 @@ fn best(mut scored: Vec<(i64, f32)>, limit: usize) -> Vec<(i64, f32)> {
 fn passages(document: &str) -> Vec<(usize, String)> {
     let mut passages = vec![(1, String::new())];
     for (number, line) in (1..).zip(document.lines()) {
-        let sentences = line.split_inclusive(['。', '！', '？', '；', ' ']).flat_map(|mut rest| {
-            std::iter::from_fn(move || {
-                let piece = text::head(rest, PASSAGE_BYTES);
-                rest = &rest[piece.len()..];
-                (!piece.is_empty()).then_some(piece)
-            })
-        });
+        let sentences = line
+            .split_inclusive(['。', '！', '？', '；', ' '])
+            .flat_map(|mut rest| {
+                std::iter::from_fn(move || {
+                    let piece = text::head(rest, PASSAGE_BYTES);
+                    rest = &rest[piece.len()..];
+                    (!piece.is_empty()).then_some(piece)
+                })
+            });
         for (index, piece) in sentences.chain(["\n"]).enumerate() {
             let current = passages.last().map_or("", |(_, text)| text.as_str());
             let new_paragraph = index == 0 && (current.ends_with("\n\n") || line.starts_with('#'));
@@ -206,7 +270,10 @@ fn passages(document: &str) -> Vec<(usize, String)> {
             if full || ((new_paragraph || new_line) && current.len() > PASSAGE_BYTES / 4) {
                 passages.push((number, String::new()));
             }
-            passages.last_mut().into_iter().for_each(|(_, text)| text.push_str(piece));
+            passages
+                .last_mut()
+                .into_iter()
+                .for_each(|(_, text)| text.push_str(piece));
         }
     }
     passages

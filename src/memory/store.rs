@@ -9,8 +9,8 @@ use anyhow::{Context, Result, ensure};
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
 use serde::Serialize;
 
-use crate::disk;
-use crate::text::is_cjk;
+use crate::util::disk;
+use crate::util::text::is_cjk;
 
 const FORMAT_VERSION: u32 = 1;
 
@@ -44,7 +44,13 @@ pub struct Store {
 /// The text as the index takes it. Chinese characters are spaced out, so that a word of any length is a phrase.
 pub fn spaced(text: &str) -> String {
     text.chars()
-        .flat_map(|c| if is_cjk(c) { [Some(' '), Some(c), Some(' ')] } else { [Some(c), None, None] })
+        .flat_map(|c| {
+            if is_cjk(c) {
+                [Some(' '), Some(c), Some(' ')]
+            } else {
+                [Some(c), None, None]
+            }
+        })
         .flatten()
         .collect()
 }
@@ -56,8 +62,10 @@ fn gist(text: &str) -> String {
     let words = lower
         .split(|c: char| c.is_whitespace() || "，。！？、；：“”".contains(c))
         .map(|word| word.trim_end_matches([',', '.', '!', ';', ':']));
-    let words: Vec<_> = words.filter(|word| !matches!(*word, "" | "the" | "的" | "了")).collect();
-    crate::text::fingerprint(words.join(" "))
+    let words: Vec<_> = words
+        .filter(|word| !matches!(*word, "" | "the" | "的" | "了"))
+        .collect();
+    crate::util::text::fingerprint(words.join(" "))
 }
 
 impl Store {
@@ -70,20 +78,27 @@ impl Store {
             db.busy_timeout(Duration::from_secs(10))?;
             db.execute_batch("PRAGMA secure_delete = ON; PRAGMA mmap_size = 1000000000")?;
             let version: u32 = db.pragma_query_value(None, "user_version", |row| row.get(0))?;
-            ensure!(version <= FORMAT_VERSION, "it was saved by a newer agent; upgrade to open it");
+            ensure!(
+                version <= FORMAT_VERSION,
+                "it was saved by a newer agent; upgrade to open it"
+            );
             if version == 0 {
                 let setup = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
                 setup.execute_batch(SCHEMA)?;
                 setup.pragma_update(None, "user_version", FORMAT_VERSION)?;
                 setup.commit()?;
             }
-            Ok(Self { db, folder: folder.to_owned() })
+            Ok(Self {
+                db,
+                folder: folder.to_owned(),
+            })
         };
         open().with_context(|| format!("cannot open the memory {}", path.display()))
     }
 
     pub(super) fn write<T>(&self, change: impl FnOnce() -> Result<T>) -> Result<T> {
-        let transaction = rusqlite::Transaction::new_unchecked(&self.db, TransactionBehavior::Immediate)?;
+        let transaction =
+            rusqlite::Transaction::new_unchecked(&self.db, TransactionBehavior::Immediate)?;
         let result = change()?;
         transaction.commit()?;
         Ok(result)
@@ -91,23 +106,36 @@ impl Store {
 
     /// Stores each text with its source, all or none. Returns its id, and whether it is new.
     pub fn add(&self, texts: &[(String, String)], here_only: bool) -> Result<Vec<(i64, bool)>> {
-        let (folder, date) = (here_only.then_some(&self.folder), jiff::ZonedDateTime::now().date().to_string());
+        let (folder, date) = (
+            here_only.then_some(&self.folder),
+            jiff::ZonedDateTime::now().date().to_string(),
+        );
         let add = |(text, source): &(String, String)| {
             let gist = gist(text);
-            let merge = "UPDATE memories SET date = ?3 WHERE gist = ?1 AND folder IS ?2 RETURNING id";
-            if let Some(id) =
-                self.db.prepare_cached(merge)?.query_row(params![gist, folder, date], |row| row.get(0)).optional()?
+            let merge =
+                "UPDATE memories SET date = ?3 WHERE gist = ?1 AND folder IS ?2 RETURNING id";
+            if let Some(id) = self
+                .db
+                .prepare_cached(merge)?
+                .query_row(params![gist, folder, date], |row| row.get(0))
+                .optional()?
             {
                 return Ok((id, false));
             }
-            let insert = "INSERT INTO memories (text, gist, source, folder, date) VALUES (?, ?, ?, ?, ?)";
-            let id = self.db.prepare_cached(insert)?.insert(params![text, gist, source, folder, date])?;
+            let insert =
+                "INSERT INTO memories (text, gist, source, folder, date) VALUES (?, ?, ?, ?, ?)";
+            let id = self
+                .db
+                .prepare_cached(insert)?
+                .insert(params![text, gist, source, folder, date])?;
             Ok((id, true))
         };
         self.write(|| {
             let added = texts.iter().map(add).collect::<Result<Vec<_>>>()?;
             // Apart from the rest: every other statement would make the index flush.
-            let mut index = self.db.prepare("INSERT INTO words (rowid, text) VALUES (?, ?)")?;
+            let mut index = self
+                .db
+                .prepare("INSERT INTO words (rowid, text) VALUES (?, ?)")?;
             for ((id, _), (text, _)) in added.iter().zip(texts).filter(|((_, is_new), _)| *is_new) {
                 index.execute(params![id, spaced(text)])?;
             }
@@ -130,17 +158,31 @@ impl Store {
     }
 
     fn delete(&self, id: i64) -> Result<()> {
-        let text: Option<String> =
-            self.db.query_row("DELETE FROM memories WHERE id = ? RETURNING text", [id], |row| row.get(0)).optional()?;
-        let text = text.with_context(|| format!("there is no memory {id}; `agent memory` lists them"))?;
-        self.db
-            .execute("INSERT INTO words (words, rowid, text) VALUES ('delete', ?, ?)", params![id, spaced(&text)])?;
+        let text: Option<String> = self
+            .db
+            .query_row(
+                "DELETE FROM memories WHERE id = ? RETURNING text",
+                [id],
+                |row| row.get(0),
+            )
+            .optional()?;
+        let text =
+            text.with_context(|| format!("there is no memory {id}; `agent memory` lists them"))?;
+        self.db.execute(
+            "INSERT INTO words (words, rowid, text) VALUES ('delete', ?, ?)",
+            params![id, spaced(&text)],
+        )?;
         self.remove_vector(id)
     }
 
-    pub(super) fn select(&self, rest: &str, parameters: impl rusqlite::Params) -> Result<Vec<Entry>> {
-        let mut query =
-            self.db.prepare_cached(&format!("SELECT id, text, source, folder, date FROM memories WHERE {rest}"))?;
+    pub(super) fn select(
+        &self,
+        rest: &str,
+        parameters: impl rusqlite::Params,
+    ) -> Result<Vec<Entry>> {
+        let mut query = self.db.prepare_cached(&format!(
+            "SELECT id, text, source, folder, date FROM memories WHERE {rest}"
+        ))?;
         let entry = |row: &rusqlite::Row| {
             Ok(Entry {
                 id: row.get(0)?,
@@ -150,7 +192,9 @@ impl Store {
                 date: row.get(4)?,
             })
         };
-        Ok(query.query_map(parameters, entry)?.collect::<Result<_, _>>()?)
+        Ok(query
+            .query_map(parameters, entry)?
+            .collect::<Result<_, _>>()?)
     }
 
     pub fn newest(&self, limit: usize) -> Result<Vec<Entry>> {
@@ -166,7 +210,11 @@ impl Store {
 
     /// The memories of other folders, which no search may return.
     pub(super) fn foreign_ids(&self) -> Result<HashSet<i64>> {
-        let mut query = self.db.prepare_cached("SELECT id FROM memories WHERE folder IS NOT NULL AND folder != ?")?;
-        Ok(query.query_map([&self.folder], |row| row.get(0))?.collect::<Result<_, _>>()?)
+        let mut query = self
+            .db
+            .prepare_cached("SELECT id FROM memories WHERE folder IS NOT NULL AND folder != ?")?;
+        Ok(query
+            .query_map([&self.folder], |row| row.get(0))?
+            .collect::<Result<_, _>>()?)
     }
 }

@@ -9,14 +9,14 @@ use serde_json::{Value, json};
 
 use super::{Entry, Memory, Method, Query};
 use crate::agent::turn::Briefing;
-use crate::context::Context;
-use crate::event::Event;
-use crate::message::Message;
-use crate::model::ToolSpec;
 use crate::policy::Effect;
 use crate::session::Session;
 use crate::tool::{CallContext, Exposure, Output, Tool};
 use crate::tools::{parameters, text};
+use crate::types::context::Context;
+use crate::types::event::Event;
+use crate::types::message::Message;
+use crate::types::model::ToolSpec;
 
 const BRIEFING_ENTRIES: usize = 5;
 const BRIEFING_BYTES: usize = 2_500;
@@ -24,7 +24,12 @@ const BRIEFING_BYTES: usize = 2_500;
 const TIME_LIMIT: Duration = Duration::from_secs(900);
 
 fn line(entry: &Entry) -> String {
-    format!("- {} ({}, from {})", entry.text.replace("</memories", "<\\/memories"), entry.date, entry.source)
+    format!(
+        "- {} ({}, from {})",
+        entry.text.replace("</memories", "<\\/memories"),
+        entry.date,
+        entry.source
+    )
 }
 
 pub struct Remember(pub Arc<Memory>);
@@ -32,8 +37,13 @@ pub struct Remember(pub Arc<Memory>);
 #[async_trait]
 impl Tool for Remember {
     fn spec(&self) -> ToolSpec {
-        let description = "Save a lasting fact or preference of the user's. `here`: for this folder only.";
-        ToolSpec::new("remember", description, parameters(json!({"text": "string", "here": "boolean"}), &["text"]))
+        let description =
+            "Save a lasting fact or preference of the user's. `here`: for this folder only.";
+        ToolSpec::new(
+            "remember",
+            description,
+            parameters(json!({"text": "string", "here": "boolean"}), &["text"]),
+        )
     }
 
     fn exposure(&self) -> Exposure {
@@ -50,13 +60,24 @@ impl Tool for Remember {
 
     async fn call(&self, arguments: &Value, cx: &CallContext) -> Result<Output> {
         let fact = text(arguments, "text")?;
-        let source = cx.journal.session_id().map_or("a conversation".into(), |id| format!("session {id}"));
+        let source = cx
+            .journal
+            .session_id()
+            .map_or("a conversation".into(), |id| format!("session {id}"));
         let (id, is_new) = self
             .0
-            .add(fact, &source, arguments["here"] == true, &|news| cx.run.relay(news, &cx.policy.secrets))
+            .add(fact, &source, arguments["here"] == true, &|news| {
+                cx.run.relay(news, &cx.policy.secrets)
+            })
             .await?;
         cx.run.emit(Event::Remembered { id, text: fact });
-        Ok(if is_new { "Remembered." } else { "This was known already." }.to_owned().into())
+        Ok(if is_new {
+            "Remembered."
+        } else {
+            "This was known already."
+        }
+        .to_owned()
+        .into())
     }
 }
 
@@ -65,7 +86,11 @@ pub struct Recall(pub Arc<Memory>);
 #[async_trait]
 impl Tool for Recall {
     fn spec(&self) -> ToolSpec {
-        ToolSpec::new("recall", "Search saved facts and documents.", parameters(json!({"query": "string"}), &["query"]))
+        ToolSpec::new(
+            "recall",
+            "Search saved facts and documents.",
+            parameters(json!({"query": "string"}), &["query"]),
+        )
     }
 
     fn exposure(&self) -> Exposure {
@@ -81,19 +106,43 @@ impl Tool for Recall {
     }
 
     async fn call(&self, arguments: &Value, cx: &CallContext) -> Result<Output> {
-        let query = Query { text: text(arguments, "query")?, limit: 8, method: Method::Both, strict: false };
-        let lines: Vec<_> =
-            self.0.search(query, &|news| cx.run.relay(news, &cx.policy.secrets)).await?.iter().map(line).collect();
-        Ok(if lines.is_empty() { "Nothing is remembered about this.".into() } else { lines.join("\n") }.into())
+        let query = Query {
+            text: text(arguments, "query")?,
+            limit: 8,
+            method: Method::Both,
+            strict: false,
+        };
+        let lines: Vec<_> = self
+            .0
+            .search(query, &|news| cx.run.relay(news, &cx.policy.secrets))
+            .await?
+            .iter()
+            .map(line)
+            .collect();
+        Ok(if lines.is_empty() {
+            "Nothing is remembered about this.".into()
+        } else {
+            lines.join("\n")
+        }
+        .into())
     }
 }
 
 #[async_trait]
 impl Briefing for Memory {
     async fn background(&self, question: &str, session: &Session, cx: &Context) -> Option<String> {
-        let query = Query { text: question, limit: BRIEFING_ENTRIES, method: Method::Both, strict: true };
-        let found = self.search(query, &|news| cx.relay(news, &self.secrets)).await;
-        let found = found.inspect_err(|error| cx.notice(&format!("going on without memory: {error:#}"))).ok()?;
+        let query = Query {
+            text: question,
+            limit: BRIEFING_ENTRIES,
+            method: Method::Both,
+            strict: true,
+        };
+        let found = self
+            .search(query, &|news| cx.relay(news, &self.secrets))
+            .await;
+        let found = found
+            .inspect_err(|error| cx.notice(&format!("going on without memory: {error:#}")))
+            .ok()?;
         let told = |line: &str| {
             session.messages().iter().any(|message| matches!(message, Message::User(user) if user.background.as_ref().is_some_and(|b| b.contains(line))))
         };

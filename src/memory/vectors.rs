@@ -9,15 +9,35 @@ const BLOCK: i64 = 256;
 
 /// A record is its scale as an f32, and one i8 for each dimension. An absent one is all zeros.
 fn quantise(vector: &[f32]) -> Vec<u8> {
-    let largest = vector.iter().fold(f32::MIN_POSITIVE, |largest, x| x.abs().max(largest));
-    let length = vector.iter().map(|x| x * x).sum::<f32>().sqrt().max(f32::MIN_POSITIVE);
-    let values = vector.iter().map(|x| (x / largest * 127.0).round() as i8 as u8);
-    (largest / length / 127.0).to_le_bytes().into_iter().chain(values).collect()
+    let largest = vector
+        .iter()
+        .fold(f32::MIN_POSITIVE, |largest, x| x.abs().max(largest));
+    let length = vector
+        .iter()
+        .map(|x| x * x)
+        .sum::<f32>()
+        .sqrt()
+        .max(f32::MIN_POSITIVE);
+    let values = vector
+        .iter()
+        .map(|x| (x / largest * 127.0).round() as i8 as u8);
+    (largest / length / 127.0)
+        .to_le_bytes()
+        .into_iter()
+        .chain(values)
+        .collect()
 }
 
 fn cosine(a: &[u8], b: &[u8]) -> f32 {
-    let (Some((scale_a, a)), Some((scale_b, b))) = (a.split_first_chunk(), b.split_first_chunk()) else { return 0.0 };
-    let dot: i32 = a.iter().zip(b).map(|(x, y)| i32::from(i16::from(*x as i8) * i16::from(*y as i8))).sum();
+    let (Some((scale_a, a)), Some((scale_b, b))) = (a.split_first_chunk(), b.split_first_chunk())
+    else {
+        return 0.0;
+    };
+    let dot: i32 = a
+        .iter()
+        .zip(b)
+        .map(|(x, y)| i32::from(i16::from(*x as i8) * i16::from(*y as i8)))
+        .sum();
     dot as f32 * f32::from_le_bytes(*scale_a) * f32::from_le_bytes(*scale_b)
 }
 
@@ -59,7 +79,9 @@ impl Store {
             .prepare_cached("SELECT data FROM vectors WHERE block = ?")?
             .query_row([id / BLOCK], |row| row.get(0))
             .optional()?;
-        let Some(mut block) = stored.or(record.map(|record| vec![0; record.len() * BLOCK as usize])) else {
+        let Some(mut block) =
+            stored.or(record.map(|record| vec![0; record.len() * BLOCK as usize]))
+        else {
             return Ok(());
         };
         let size = block.len() / BLOCK as usize;
@@ -74,7 +96,9 @@ impl Store {
             }
             None => slot.fill(0),
         }
-        self.db.prepare_cached("INSERT OR REPLACE INTO vectors VALUES (?, ?)")?.execute(params![id / BLOCK, block])?;
+        self.db
+            .prepare_cached("INSERT OR REPLACE INTO vectors VALUES (?, ?)")?
+            .execute(params![id / BLOCK, block])?;
         Ok(())
     }
 
@@ -89,7 +113,10 @@ impl Store {
                 data.len() == wanted.len() * BLOCK as usize,
                 "the embedding model now gives vectors of another length; give it another name"
             );
-            let scores = (block * BLOCK..).zip(data.chunks_exact(wanted.len()).map(|record| cosine(record, &wanted)));
+            let scores = (block * BLOCK..).zip(
+                data.chunks_exact(wanted.len())
+                    .map(|record| cosine(record, &wanted)),
+            );
             scored.extend(scores.filter(|(id, score)| *score > 0.0 && !foreign.contains(id)));
         }
         Ok(super::best(scored, limit))

@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 
-use crate::message::Reply;
-use crate::model::{Delta, Failure, Model, ModelError, ModelInfo, Request, Sink};
-use crate::sync::Locked;
+use crate::types::message::Reply;
+use crate::types::model::{Delta, Failure, Model, ModelError, ModelInfo, Request, Sink};
+use crate::util::sync::Locked;
 
 /// How long a model that failed is left alone.
 const REST: Duration = Duration::from_secs(300);
@@ -21,11 +21,17 @@ pub struct Fallback {
 
 impl Fallback {
     pub fn new(first: Arc<dyn Model>, spares: Vec<Arc<dyn Model>>) -> Self {
-        Self { models: [first].into_iter().chain(spares).collect(), stand_in: Mutex::default() }
+        Self {
+            models: [first].into_iter().chain(spares).collect(),
+            stand_in: Mutex::default(),
+        }
     }
 
     fn current(&self) -> usize {
-        self.stand_in.locked().filter(|(_, since)| since.elapsed() < REST).map_or(0, |(index, _)| index)
+        self.stand_in
+            .locked()
+            .filter(|(_, since)| since.elapsed() < REST)
+            .map_or(0, |(index, _)| index)
     }
 }
 
@@ -43,7 +49,12 @@ impl Model for Fallback {
         let mut index = self.current();
         loop {
             let error = match self.models[index].reply(request, sink).await {
-                Err(error) if matches!(error.kind, Failure::Transient(_) | Failure::RateLimit(_) | Failure::Quota) => {
+                Err(error)
+                    if matches!(
+                        error.kind,
+                        Failure::Transient(_) | Failure::RateLimit(_) | Failure::Quota
+                    ) =>
+                {
                     error
                 }
                 other => return other,
@@ -54,7 +65,10 @@ impl Model for Fallback {
             };
             let (down, next) = (self.models[index].info().name, next.info().name);
             sink(Delta::Retry(
-                &format!("{down} is unavailable, so {next} takes over: {}", error.message),
+                &format!(
+                    "{down} is unavailable, so {next} takes over: {}",
+                    error.message
+                ),
                 Duration::ZERO,
             ));
             index += 1;

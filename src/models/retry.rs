@@ -6,9 +6,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 use tokio::time::Instant;
 
-use crate::message::Reply;
-use crate::model::{Delta, Failure, Model, ModelError, ModelInfo, Request, Sink};
-use crate::sync::Locked;
+use crate::types::message::Reply;
+use crate::types::model::{Delta, Failure, Model, ModelError, ModelInfo, Request, Sink};
+use crate::util::sync::Locked;
 
 const BACKOFF_SECONDS: [f64; 3] = [0.4, 1.5, 4.0];
 /// A rate limit rarely lifts within a second.
@@ -25,11 +25,18 @@ pub struct Retrying<M> {
 
 impl<M> Retrying<M> {
     pub fn new(inner: M) -> Self {
-        Self { inner, paused_until: Mutex::default() }
+        Self {
+            inner,
+            paused_until: Mutex::default(),
+        }
     }
 
     async fn sit_out_pause(&self) {
-        let pause = || self.paused_until.locked().filter(|until| *until > Instant::now());
+        let pause = || {
+            self.paused_until
+                .locked()
+                .filter(|until| *until > Instant::now())
+        };
         while let Some(until) = pause() {
             tokio::time::sleep_until(until + Duration::from_millis(fastrand::u64(..100))).await;
         }
@@ -59,12 +66,18 @@ impl<M: Model> Model for Retrying<M> {
                 Failure::RateLimit(named) => (named, RATE_LIMIT_SECONDS),
                 _ => return Err(error),
             };
-            let out_of_patience =
-                named.is_none() && first_failure.get_or_insert_with(Instant::now).elapsed() > PATIENCE;
+            let out_of_patience = named.is_none()
+                && first_failure.get_or_insert_with(Instant::now).elapsed() > PATIENCE;
             let Some(backoff) = backoff.get(retries).filter(|_| !out_of_patience) else {
-                return Err(error.kind.because(format!("{} (gave up after {} tries)", error.message, retries + 1)));
+                return Err(error.kind.because(format!(
+                    "{} (gave up after {} tries)",
+                    error.message,
+                    retries + 1
+                )));
             };
-            let wait = named.unwrap_or_else(|| Duration::from_secs_f64(backoff * (0.75 + fastrand::f64() / 2.0)));
+            let wait = named.unwrap_or_else(|| {
+                Duration::from_secs_f64(backoff * (0.75 + fastrand::f64() / 2.0))
+            });
             if wait > LONGEST_WAIT {
                 return Err(error.kind.because(format!(
                     "{} (the server asks to wait {} s; try again then)",

@@ -7,8 +7,10 @@ use std::time::Duration;
 use async_trait::async_trait;
 use serde_json::json;
 
-use crate::message::{CallStatus, Ending, Message, Reply};
-use crate::model::{ASSUMED_WINDOW, Delta, Model, ModelError, ModelInfo, Request, Sink, ToolSpec};
+use crate::types::message::{CallStatus, Ending, Message, Reply};
+use crate::types::model::{
+    ASSUMED_WINDOW, Delta, Model, ModelError, ModelInfo, Request, Sink, ToolSpec,
+};
 
 const HAND_OVER: &str = "hand_over";
 const FAILED_CALLS: usize = 2;
@@ -27,7 +29,11 @@ impl Router {
             .filter(|message| matches!(message, Message::Tool(result) if result.status == CallStatus::Error));
         if failed.count() >= FAILED_CALLS {
             Some("its calls keep failing")
-        } else if turn.iter().skip(1).any(|message| matches!(message, Message::User(_))) {
+        } else if turn
+            .iter()
+            .skip(1)
+            .any(|message| matches!(message, Message::User(_)))
+        {
             Some("its answer was sent back")
         } else {
             (request.tokens() > self.small.info().window.unwrap_or(ASSUMED_WINDOW) * 3 / 4)
@@ -37,14 +43,24 @@ impl Router {
 }
 
 fn replies<'a>(request: &'a Request) -> impl Iterator<Item = &'a Reply> {
-    request.turn().iter().filter_map(|message| if let Message::Assistant(reply) = message { Some(reply) } else { None })
+    request.turn().iter().filter_map(|message| {
+        if let Message::Assistant(reply) = message {
+            Some(reply)
+        } else {
+            None
+        }
+    })
 }
 
 /// Why the small model's reply should not stand.
 fn falls_short(reply: &Reply, request: &Request) -> Option<&'static str> {
     let same_calls = |earlier: &Reply| {
         let described = |reply: &Reply| {
-            reply.calls.iter().map(|call| (call.name.clone(), call.arguments.clone())).collect::<Vec<_>>()
+            reply
+                .calls
+                .iter()
+                .map(|call| (call.name.clone(), call.arguments.clone()))
+                .collect::<Vec<_>>()
         };
         !reply.calls.is_empty() && described(earlier) == described(reply)
     };
@@ -53,7 +69,9 @@ fn falls_short(reply: &Reply, request: &Request) -> Option<&'static str> {
     } else if reply.ending != Ending::Complete {
         Some("its reply was cut short")
     } else {
-        replies(request).any(same_calls).then_some("it repeats itself")
+        replies(request)
+            .any(same_calls)
+            .then_some("it repeats itself")
     }
 }
 
@@ -76,16 +94,34 @@ impl Model for Router {
             None => {
                 let mut preamble = request.preamble.clone();
                 let when = "Pass the question to a stronger model. Call it if the task is hard or you are unsure.";
-                preamble.tools.push(ToolSpec::new(HAND_OVER, when, json!({"type": "object", "properties": {}})).into());
+                preamble.tools.push(
+                    ToolSpec::new(HAND_OVER, when, json!({"type": "object", "properties": {}}))
+                        .into(),
+                );
                 let own_tool_hidden = |delta: Delta| match delta {
                     Delta::Call(call) if call.name == HAND_OVER => {}
                     other => sink(other),
                 };
-                let timing = crate::message::Timing::start();
-                match self.small.reply(&Request { preamble: &preamble, ..*request }, &own_tool_hidden).await {
+                let timing = crate::types::message::Timing::start();
+                match self
+                    .small
+                    .reply(
+                        &Request {
+                            preamble: &preamble,
+                            ..*request
+                        },
+                        &own_tool_hidden,
+                    )
+                    .await
+                {
                     Ok(reply) => {
-                        let Some(why) = falls_short(&reply, request) else { return Ok(reply) };
-                        sink(Delta::Discarded(&Reply { timing: timing.stopped(), ..reply }));
+                        let Some(why) = falls_short(&reply, request) else {
+                            return Ok(reply);
+                        };
+                        sink(Delta::Discarded(&Reply {
+                            timing: timing.stopped(),
+                            ..reply
+                        }));
                         why.to_owned()
                     }
                     Err(error) => error.message,
@@ -93,7 +129,10 @@ impl Model for Router {
             }
         };
         let (small, main) = (self.small.info().name, self.main.info().name);
-        sink(Delta::Retry(&format!("{main} takes over from {small}: {why}"), Duration::ZERO));
+        sink(Delta::Retry(
+            &format!("{main} takes over from {small}: {why}"),
+            Duration::ZERO,
+        ));
         let mut reply = self.main.reply(request, sink).await?;
         reply.via["routed"] = "main".into();
         Ok(reply)

@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use crate::json;
-use crate::message::ToolCall;
-use crate::model::{Delta, Sink};
+use crate::types::message::ToolCall;
+use crate::types::model::{Delta, Sink};
+use crate::util::json;
 
 const THINK: &str = "<think>";
 const THINK_END: &str = "</think>";
@@ -38,7 +38,10 @@ pub struct Splitter {
 
 impl Splitter {
     pub fn new(expects_calls: bool) -> Self {
-        Self { expects_calls, ..Self::default() }
+        Self {
+            expects_calls,
+            ..Self::default()
+        }
     }
 
     pub fn push(&mut self, piece: &str, sink: Sink) {
@@ -51,7 +54,10 @@ impl Splitter {
         let rest = &self.raw[self.sent..];
         let (consumed, next) = match self.state {
             State::Start => match rest.trim_start() {
-                start if start.starts_with(THINK) => (rest.len() - start.len() + THINK.len(), Some(State::Thinking)),
+                start if start.starts_with(THINK) => (
+                    rest.len() - start.len() + THINK.len(),
+                    Some(State::Thinking),
+                ),
                 start if THINK.starts_with(start) => (0, None),
                 _ => {
                     let blank = rest.len() - rest.trim_start_matches(['\n', '\r']).len();
@@ -61,12 +67,18 @@ impl Splitter {
             },
             State::Thinking => {
                 let end = rest.find(THINK_END);
-                let sure = end.unwrap_or_else(|| rest.floor_char_boundary(rest.len().saturating_sub(THINK_END.len())));
+                let sure = end.unwrap_or_else(|| {
+                    rest.floor_char_boundary(rest.len().saturating_sub(THINK_END.len()))
+                });
                 sink(Delta::Reasoning(&rest[..sure]));
-                end.map_or((sure, None), |end| (end + THINK_END.len(), Some(State::Start)))
+                end.map_or((sure, None), |end| {
+                    (end + THINK_END.len(), Some(State::Start))
+                })
             }
             State::LineStart => match rest.trim_start_matches(' ') {
-                start if start.starts_with(CALL) && self.expects_calls && !self.in_fence => (0, Some(State::Holding)),
+                start if start.starts_with(CALL) && self.expects_calls && !self.in_fence => {
+                    (0, Some(State::Holding))
+                }
                 start if start.starts_with(FENCE) => {
                     self.in_fence ^= true;
                     (0, Some(State::InLine))
@@ -98,10 +110,15 @@ impl Splitter {
             _ => None,
         };
         match calls {
-            Some(_) => self.raw.truncate(self.answer_from.max(self.raw[..self.sent].trim_end().len())),
+            Some(_) => self
+                .raw
+                .truncate(self.answer_from.max(self.raw[..self.sent].trim_end().len())),
             None => sink(Delta::Text(rest)),
         }
-        (self.raw.split_off(self.answer_from), calls.unwrap_or_default())
+        (
+            self.raw.split_off(self.answer_from),
+            calls.unwrap_or_default(),
+        )
     }
 }
 
@@ -113,11 +130,18 @@ fn parse_calls(mut text: &str) -> Option<Vec<ToolCall>> {
         let (block, after) = inside.split_once(CALL_END).unwrap_or((inside, ""));
         calls.push(match json::parse_forgiving(block) {
             Ok(call) => {
-                let arguments = call.get("arguments").or(call.get("parameters")).unwrap_or(&Value::Null);
+                let arguments = call
+                    .get("arguments")
+                    .or(call.get("parameters"))
+                    .unwrap_or(&Value::Null);
                 ToolCall::parse("", call["name"].as_str()?, &json::plain(arguments))
             }
             // The gate tells the model what is wrong with it.
-            Err(_) => ToolCall::parse("", block.split_once("\"name\"")?.1.split('"').nth(1)?, block),
+            Err(_) => ToolCall::parse(
+                "",
+                block.split_once("\"name\"")?.1.split('"').nth(1)?,
+                block,
+            ),
         });
         text = after;
     }
@@ -147,9 +171,16 @@ mod tests {
     #[test]
     fn any_split_gives_the_same_answer_and_calls() {
         let call = "<tool_call>\n{\"name\": \"a\", \"arguments\": {\"x\": \"杭\"}}\n</tool_call>";
-        let (fenced, followed) = (format!("```\n{call}\n```"), format!("{call}\nis how it looks"));
+        let (fenced, followed) = (
+            format!("```\n{call}\n```"),
+            format!("{call}\nis how it looks"),
+        );
         let cases = [
-            ("<think>想 a < b</think>\n\n答案 <think>".to_owned(), "答案 <think>", 0),
+            (
+                "<think>想 a < b</think>\n\n答案 <think>".to_owned(),
+                "答案 <think>",
+                0,
+            ),
             (format!("<think></think>{call}."), "", 1),
             (format!("Let me see.\n{call}\n{call}\n"), "Let me see.", 2),
             (fenced.clone(), &fenced, 0),
@@ -170,7 +201,10 @@ mod tests {
                 splitter.push(&String::from_iter(piece), &sink);
             }
             let (text, found) = splitter.finish(&sink);
-            assert_eq!((text.as_str(), shown.lock().unwrap().trim_end(), found.len()), (*answer, *answer, *calls));
+            assert_eq!(
+                (text.as_str(), shown.lock().unwrap().trim_end(), found.len()),
+                (*answer, *answer, *calls)
+            );
         }
     }
 }

@@ -6,29 +6,47 @@ use super::{Repl, remark};
 use crate::agent::turn::{Input, Turn};
 use crate::config::Settings;
 use crate::config::endpoint::LOCAL;
-use crate::context::Context;
 use crate::memory::{Method, Query};
-use crate::message::{Message, Usage};
-use crate::model::Delta;
-use crate::outcome::{Status, Stop};
 use crate::session::store::Store;
 use crate::session::{PLAN, Session};
-use crate::sync::Locked;
+use crate::setup;
+use crate::sys::signals;
+use crate::types::context::Context;
+use crate::types::message::{Message, Usage};
+use crate::types::model::Delta;
+use crate::types::outcome::{Status, Stop};
 use crate::ui::{self, listings};
-use crate::{disk, setup, signals, text};
+use crate::util::sync::Locked;
+use crate::util::{disk, text};
 
 const COMMANDS: &[(&str, &str, &str)] = &[
     ("help", "", "show this"),
     ("new", "", "start a new conversation"),
-    ("resume", "[ID]", "list the latest conversations, or go on with one"),
+    (
+        "resume",
+        "[ID]",
+        "list the latest conversations, or go on with one",
+    ),
     ("retry", "", "ask the last question again"),
     ("fork", "", "go on in a copy of this conversation"),
     ("model", "[NAME]", "show or change the model"),
     ("tools", "", "list the tools"),
-    ("plan", "[TASK]", "explore read-only and propose before acting; alone, show the checklist"),
+    (
+        "plan",
+        "[TASK]",
+        "explore read-only and propose before acting; alone, show the checklist",
+    ),
     ("undo", "", "put back the files that were changed last"),
-    ("rights", "[revoke]", "show what is granted, or take it all back"),
-    ("memory", "[add TEXT | rm ID | TEXT]", "list, add, remove or search memories"),
+    (
+        "rights",
+        "[revoke]",
+        "show what is granted, or take it all back",
+    ),
+    (
+        "memory",
+        "[add TEXT | rm ID | TEXT]",
+        "list, add, remove or search memories",
+    ),
     ("compact", "", "summarise the conversation to make room"),
     ("usage", "", "show tokens, cost and how full the context is"),
     ("trace", "", "show the last answer step by step"),
@@ -38,7 +56,10 @@ const COMMANDS: &[(&str, &str, &str)] = &[
 
 const OTHER_INPUT: &[(&str, &str)] = &[
     ("@path", "attach a file or an image; Tab completes"),
-    ("!command", "run it yourself, and send its output with the next question; !! sends nothing"),
+    (
+        "!command",
+        "run it yourself, and send its output with the next question; !! sends nothing",
+    ),
     ("Alt-Enter, or \\ Enter", "a new line"),
     ("Ctrl-C", "stop the answer"),
 ];
@@ -47,7 +68,12 @@ const PLAN_FIRST: &str =
     "Do not change anything yet. Look at what you need, then propose a short plan for my approval.";
 
 fn model_names(settings: &Settings) -> impl Iterator<Item = String> {
-    settings.file.models.keys().cloned().chain(cfg!(feature = "local").then(|| LOCAL.to_owned()))
+    settings
+        .file
+        .models
+        .keys()
+        .cloned()
+        .chain(cfg!(feature = "local").then(|| LOCAL.to_owned()))
 }
 
 impl Repl {
@@ -55,43 +81,80 @@ impl Repl {
     pub(super) fn completions(&self) -> Vec<String> {
         let models = model_names(&self.app.settings).map(|name| format!("model {name}"));
         let skills = self.app.skills.iter().map(|skill| skill.name.clone());
-        let names = COMMANDS.iter().map(|(name, ..)| *name).chain(["rights revoke"]).map(str::to_owned);
-        names.chain(skills).chain(models).map(|name| format!("/{name}")).collect()
+        let names = COMMANDS
+            .iter()
+            .map(|(name, ..)| *name)
+            .chain(["rights revoke"])
+            .map(str::to_owned);
+        names
+            .chain(skills)
+            .chain(models)
+            .map(|name| format!("/{name}"))
+            .collect()
     }
 
     pub(super) async fn command(&mut self, name: &str, rest: &str) -> Result<()> {
-        let stands_alone = COMMANDS.iter().any(|(known, takes, _)| *known == name && takes.is_empty());
-        ensure!(rest.is_empty() || !stands_alone, "/{name} takes nothing after it");
+        let stands_alone = COMMANDS
+            .iter()
+            .any(|(known, takes, _)| *known == name && takes.is_empty());
+        ensure!(
+            rest.is_empty() || !stands_alone,
+            "/{name} takes nothing after it"
+        );
         match name {
             "help" | "?" | "" => self.help()?,
             "exit" | "quit" => self.exit = Some(0),
             "new" => {
-                (self.session, self.pending) =
-                    (self.store.as_ref().map_or_else(Session::default, Store::create), Input::default());
+                (self.session, self.pending) = (
+                    self.store
+                        .as_ref()
+                        .map_or_else(Session::default, Store::create),
+                    Input::default(),
+                );
                 self.spent = Usage::NOTHING;
                 remark("a new conversation");
             }
             "resume" => self.resume(rest).await?,
             "retry" => {
-                if self.session.request().turn().iter().any(|message| matches!(message, Message::Tool(_))) {
+                if self
+                    .session
+                    .request()
+                    .turn()
+                    .iter()
+                    .any(|message| matches!(message, Message::Tool(_)))
+                {
                     remark("what the last try did stays; /undo puts its files back");
                 }
-                let question = self.session.rewind_turn().context("there is no question to ask again")?;
-                let input = Input { images: question.images, ..Input::untrusted(&question.text) };
+                let question = self
+                    .session
+                    .rewind_turn()
+                    .context("there is no question to ask again")?;
+                let input = Input {
+                    images: question.images,
+                    ..Input::untrusted(&question.text)
+                };
                 match question.text.contains(PLAN_FIRST) {
                     true => self.propose(input).await?,
                     false => drop(self.ask(self.app.agent.clone(), input).await),
                 }
             }
             "fork" => {
-                let original = self.session.id().context("there is nothing saved to fork")?;
+                let original = self
+                    .session
+                    .id()
+                    .context("there is nothing saved to fork")?;
                 self.session = self.saving()?.fork(&self.session)?;
-                remark(&format!("now in {}; /resume {original} goes back", self.session.id().unwrap_or_default()));
+                remark(&format!(
+                    "now in {}; /resume {original} goes back",
+                    self.session.id().unwrap_or_default()
+                ));
             }
             "model" => self.change_model(rest).await?,
             "tools" => listings::tools(&self.app.agent, false)?,
             "plan" => self.plan(rest).await?,
-            "undo" => listings::undone(&self.session.undo(true)?, &self.app.settings.folder, false)?,
+            "undo" => {
+                listings::undone(&self.session.undo(true)?, &self.app.settings.folder, false)?
+            }
             "rights" => self.rights(rest)?,
             "memory" => self.memory(rest).await?,
             "compact" => self.compact().await?,
@@ -114,18 +177,25 @@ impl Repl {
     }
 
     fn help(&self) -> Result<()> {
-        let commands = COMMANDS.iter().map(|(name, takes, does)| vec![format!("/{name} {takes}"), does.to_string()]);
-        let skills = self
-            .app
-            .skills
+        let commands = COMMANDS
             .iter()
-            .map(|skill| vec![format!("/{}", skill.name), text::one_line(&skill.description, 70)]);
-        let other = OTHER_INPUT.iter().map(|(typed, does)| vec![typed.to_string(), does.to_string()]);
+            .map(|(name, takes, does)| vec![format!("/{name} {takes}"), does.to_string()]);
+        let skills = self.app.skills.iter().map(|skill| {
+            vec![
+                format!("/{}", skill.name),
+                text::one_line(&skill.description, 70),
+            ]
+        });
+        let other = OTHER_INPUT
+            .iter()
+            .map(|(typed, does)| vec![typed.to_string(), does.to_string()]);
         ui::print_rows(commands.chain(skills).chain(other).collect(), "")
     }
 
     fn saving(&self) -> Result<&Store> {
-        self.store.as_ref().context("sessions are off, by --no-session")
+        self.store
+            .as_ref()
+            .context("sessions are off, by --no-session")
     }
 
     async fn resume(&mut self, id: &str) -> Result<()> {
@@ -140,8 +210,9 @@ impl Repl {
             listings::sessions(&latest, &store.folder, false)?;
             remark("/resume ID goes on with one");
         } else if self.session.id().as_deref() != Some(id)
-            && let Some(session) =
-                self.stoppable(store.resume(id, || remark("waiting for another run that is using it"))).await
+            && let Some(session) = self
+                .stoppable(store.resume(id, || remark("waiting for another run that is using it")))
+                .await
         {
             self.session = session?;
             self.recap();
@@ -159,7 +230,9 @@ impl Repl {
                 (settings.options.provider, settings.options.base_url) = (None, None);
             }
             settings.options.model = Some(name.to_owned());
-            self.app.agent.model = setup::models::main(&settings, &self.app.http, &|text| self.terminal.notice(text))?;
+            self.app.agent.model = setup::models::main(&settings, &self.app.http, &|text| {
+                self.terminal.notice(text)
+            })?;
             self.model_options = settings.options.clone();
         }
         settings.options = self.model_options.clone();
@@ -167,11 +240,24 @@ impl Repl {
         if configured {
             return Ok(());
         }
-        let listed = self.stoppable(setup::models::listed(settings.main_model()?, &settings)).await;
-        let listed: Vec<String> = listed.into_iter().flatten().flatten().map(|(id, _)| id).collect();
+        let listed = self
+            .stoppable(setup::models::listed(settings.main_model()?, &settings))
+            .await;
+        let listed: Vec<String> = listed
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|(id, _)| id)
+            .collect();
         if name.is_empty() {
-            let known = model_names(&settings).chain(listed).collect::<Vec<_>>().join(", ");
-            remark(&format!("/model NAME takes {}", text::one_line(&known, 400)));
+            let known = model_names(&settings)
+                .chain(listed)
+                .collect::<Vec<_>>()
+                .join(", ");
+            remark(&format!(
+                "/model NAME takes {}",
+                text::one_line(&known, 400)
+            ));
         } else if !listed.is_empty() && name != "auto" && !listed.iter().any(|id| id == name) {
             let nearest = text::did_you_mean(name, listed.iter().map(String::as_str));
             remark(&format!("the endpoint does not list that one.{nearest}"));
@@ -181,8 +267,12 @@ impl Repl {
 
     async fn plan(&mut self, task: &str) -> Result<()> {
         if task.is_empty() {
-            let plan = self.session.journal.note(PLAN).context("there is no checklist; /plan TASK proposes a plan")?;
-            return ui::print(&crate::json::plain(&plan));
+            let plan = self
+                .session
+                .journal
+                .note(PLAN)
+                .context("there is no checklist; /plan TASK proposes a plan")?;
+            return ui::print(&crate::util::json::plain(&plan));
         }
         let input = self.compose(&format!("{task}\n\n{PLAN_FIRST}"))?;
         self.propose(input).await
@@ -198,7 +288,10 @@ impl Repl {
     }
 
     fn rights(&mut self, action: &str) -> Result<()> {
-        ensure!(matches!(action, "" | "revoke"), "write /rights, or /rights revoke");
+        ensure!(
+            matches!(action, "" | "revoke"),
+            "write /rights, or /rights revoke"
+        );
         let mut rights = self.app.agent.policy.rights.locked();
         if action == "revoke" {
             rights.clear();
@@ -213,19 +306,22 @@ impl Repl {
     }
 
     async fn memory(&mut self, words: &str) -> Result<()> {
-        let (memory, secrets) =
-            (self.app.memory.clone().context("memory is off")?, self.app.agent.policy.secrets.clone());
+        let (memory, secrets) = (
+            self.app.memory.clone().context("memory is off")?,
+            self.app.agent.policy.secrets.clone(),
+        );
         let cx = Context::new(self.terminal.clone());
         let sink = |news: Delta| cx.relay(news, &secrets);
         let work = async {
             match words.split_once(' ').unwrap_or((words, "")) {
                 ("", _) => listings::memories(&memory.newest(30)?, false),
-                ("add", fact) => {
-                    ui::print(&format!("remembered as {}", memory.add(fact, "user", false, &sink).await?.0))
-                }
-                ("rm", id) => {
-                    memory.remove(id.trim().parse().context("write /memory rm ID")?).and_then(|()| ui::print("removed"))
-                }
+                ("add", fact) => ui::print(&format!(
+                    "remembered as {}",
+                    memory.add(fact, "user", false, &sink).await?.0
+                )),
+                ("rm", id) => memory
+                    .remove(id.trim().parse().context("write /memory rm ID")?)
+                    .and_then(|()| ui::print("removed")),
                 _ => {
                     let query = Query {
                         text: words.trim_start_matches("search "),
@@ -242,7 +338,10 @@ impl Repl {
 
     async fn compact(&mut self) -> Result<()> {
         let cx = Context::new(self.terminal.clone());
-        let ended = signals::unless_stopped(Turn::new(&self.app.agent, &mut self.session, &cx).compact_now()).await;
+        let ended = signals::unless_stopped(
+            Turn::new(&self.app.agent, &mut self.session, &cx).compact_now(),
+        )
+        .await;
         self.spent += cx.spent().usage.unwrap_or(Usage::NOTHING);
         self.after_signal(ended.as_ref().err().copied());
         if let Ok(Err(Stop::Error(why) | Stop::Account(why))) = ended {
@@ -252,14 +351,28 @@ impl Repl {
     }
 
     async fn run_skill(&mut self, name: &str, task: &str) -> Result<()> {
-        let skill = self.app.skills.iter().find(|skill| skill.name == name).ok_or_else(|| {
-            let known =
-                COMMANDS.iter().map(|(name, ..)| *name).chain(self.app.skills.iter().map(|skill| skill.name.as_str()));
-            anyhow!("there is no command /{name}.{} /help lists them", text::did_you_mean(name, known))
-        })?;
+        let skill = self
+            .app
+            .skills
+            .iter()
+            .find(|skill| skill.name == name)
+            .ok_or_else(|| {
+                let known = COMMANDS
+                    .iter()
+                    .map(|(name, ..)| *name)
+                    .chain(self.app.skills.iter().map(|skill| skill.name.as_str()));
+                anyhow!(
+                    "there is no command /{name}.{} /help lists them",
+                    text::did_you_mean(name, known)
+                )
+            })?;
         let body = disk::read_optional(&skill.file)?.context("the skill's file is gone")?;
-        let steps = Input::untrusted(&format!("The skill, from {}:\n\n{body}", skill.file.display()));
+        let steps = Input::untrusted(&format!(
+            "The skill, from {}:\n\n{body}",
+            skill.file.display()
+        ));
         self.pending.append(steps);
-        self.ask_line(format!("Follow the skill `{name}` below. {task}").trim()).await
+        self.ask_line(format!("Follow the skill `{name}` below. {task}").trim())
+            .await
     }
 }

@@ -13,11 +13,12 @@ use rustyline::{Behavior, Cmd, CompletionType, Config, Editor, KeyCode, KeyEvent
 use tokio::sync::Notify;
 
 use crate::config::Settings;
-use crate::redact::Secrets;
+use crate::secrets::Secrets;
 use crate::session::store::Store;
-use crate::sync::Locked;
+use crate::ui;
 use crate::ui::tty::{self, Tty};
-use crate::{disk, text, ui};
+use crate::util::sync::Locked;
+use crate::util::{disk, text};
 
 const PROMPT: &str = "> ";
 const MOST_WORDS: usize = 60;
@@ -39,20 +40,42 @@ pub struct LineEditor {
 impl LineEditor {
     /// With no `store`, no history is kept either.
     pub fn new(commands: Vec<String>, settings: &Settings, store: Option<Store>) -> Result<Self> {
-        let (history, typing) = (store.as_ref().map(|_| settings.paths.data.join("history")), Arc::<Notify>::default());
-        let (folder, path) = (settings.folder.clone(), settings.environment.get("PATH").unwrap_or_default().to_owned());
+        let (history, typing) = (
+            store.as_ref().map(|_| settings.paths.data.join("history")),
+            Arc::<Notify>::default(),
+        );
+        let (folder, path) = (
+            settings.folder.clone(),
+            settings
+                .environment
+                .get("PATH")
+                .unwrap_or_default()
+                .to_owned(),
+        );
         // On the terminal itself, since standard output may go to a file.
-        let config = Config::builder().behavior(Behavior::PreferTerm).completion_type(CompletionType::List);
+        let config = Config::builder()
+            .behavior(Behavior::PreferTerm)
+            .completion_type(CompletionType::List);
         let config = config.max_history_size(2_000)?.build();
         let mut editor = Editor::with_config(config)?;
-        editor.set_helper(Some(Helper { commands, folder, path, store, typing: typing.clone() }));
+        editor.set_helper(Some(Helper {
+            commands,
+            folder,
+            path,
+            store,
+            typing: typing.clone(),
+        }));
         editor.bind_sequence(KeyEvent(KeyCode::Enter, Modifiers::ALT), Cmd::Newline);
         if let Some(path) = &history {
             // History is a comfort: the REPL works without it.
             let _ = disk::open_private(path, OpenOptions::new().append(true));
             let _ = editor.load_history(path);
         }
-        Ok(Self { editor: Arc::new(Mutex::new(editor)), history, typing })
+        Ok(Self {
+            editor: Arc::new(Mutex::new(editor)),
+            history,
+            typing,
+        })
     }
 
     /// Reads on another thread, so that connections and servers stay alive meanwhile.
@@ -61,9 +84,15 @@ impl LineEditor {
         let read = move || {
             let ahead = Tty::open().map_or_else(String::new, |tty| tty.take_typed_ahead());
             // Ctrl-D arrives as one of these.
-            let (ahead, ends) = ahead.split_once(['\0', '\x04']).map_or((&*ahead, false), |(before, _)| (before, true));
-            let (ahead, is_cut) =
-                (text::printable(ahead), ahead.lines().any(|line| line.len() + 1 >= tty::LONGEST_LINE));
+            let (ahead, ends) = ahead
+                .split_once(['\0', '\x04'])
+                .map_or((&*ahead, false), |(before, _)| (before, true));
+            let (ahead, is_cut) = (
+                text::printable(ahead),
+                ahead
+                    .lines()
+                    .any(|line| line.len() + 1 >= tty::LONGEST_LINE),
+            );
             if is_cut {
                 super::remark(
                     "the terminal cut what was pasted during the answer; Ctrl-C clears it, then paste it again",
@@ -76,7 +105,9 @@ impl LineEditor {
                     Ok(line.to_owned())
                 }
                 // Several lines are a paste, and none of them is a command. They wait for Enter.
-                _ => editor.locked().readline_with_initial(PROMPT, (ahead.trim_end_matches('\n'), "")),
+                _ => editor
+                    .locked()
+                    .readline_with_initial(PROMPT, (ahead.trim_end_matches('\n'), "")),
             }
         };
         let line = match tokio::task::spawn_blocking(read).await? {
@@ -91,7 +122,10 @@ impl LineEditor {
         };
         let mut editor = self.editor.locked();
         if editor.add_history_entry(secrets.redact(&line))? {
-            let _ = self.history.as_ref().map(|path| editor.append_history(path));
+            let _ = self
+                .history
+                .as_ref()
+                .map(|path| editor.append_history(path));
         }
         Ok(Typed::Line(line))
     }
@@ -109,17 +143,32 @@ struct Helper {
 impl Helper {
     fn paths(&self, begun: &str) -> Vec<String> {
         let (folder, start) = begun.split_at(begun.rfind('/').map_or(0, |slash| slash + 1));
-        let entries = std::fs::read_dir(self.folder.join(folder)).into_iter().flatten().flatten();
-        let named = entries.filter_map(|entry| Some((entry.file_name().into_string().ok()?, entry.path().is_dir())));
-        let shown =
-            named.filter(|(name, _)| name.starts_with(start) && (start.starts_with('.') || !name.starts_with('.')));
+        let entries = std::fs::read_dir(self.folder.join(folder))
+            .into_iter()
+            .flatten()
+            .flatten();
+        let named = entries.filter_map(|entry| {
+            Some((entry.file_name().into_string().ok()?, entry.path().is_dir()))
+        });
+        let shown = named.filter(|(name, _)| {
+            name.starts_with(start) && (start.starts_with('.') || !name.starts_with('.'))
+        });
         let safe = shown.filter(|(name, _)| text::printable(name) == *name);
-        safe.map(|(name, is_dir)| format!("{folder}{}{}", name.replace(' ', "\\ "), if is_dir { "/" } else { "" }))
-            .collect()
+        safe.map(|(name, is_dir)| {
+            format!(
+                "{folder}{}{}",
+                name.replace(' ', "\\ "),
+                if is_dir { "/" } else { "" }
+            )
+        })
+        .collect()
     }
 
     fn programs(&self, start: &str) -> Vec<String> {
-        let entries = std::env::split_paths(&self.path).flat_map(std::fs::read_dir).flatten().flatten();
+        let entries = std::env::split_paths(&self.path)
+            .flat_map(std::fs::read_dir)
+            .flatten()
+            .flatten();
         entries
             .filter_map(|entry| entry.file_name().into_string().ok())
             .filter(|name| name.starts_with(start))
@@ -128,24 +177,48 @@ impl Helper {
 
     /// The words that could end a slash command, whose last word `begun` follows `before`.
     fn command_words(&self, before: &str, begun: &str) -> Vec<String> {
-        let sessions = self.store.iter().filter(|_| before == "/resume ").flat_map(Store::newest_first);
-        let words = self.commands.iter().filter_map(|command| command.strip_prefix(before)?.split(' ').next());
+        let sessions = self
+            .store
+            .iter()
+            .filter(|_| before == "/resume ")
+            .flat_map(Store::newest_first);
+        let words = self
+            .commands
+            .iter()
+            .filter_map(|command| command.strip_prefix(before)?.split(' ').next());
         let all = words.map(str::to_owned).chain(sessions.map(|(_, id)| id));
-        all.filter(|word| word.starts_with(begun)).take(MOST_WORDS).collect()
+        all.filter(|word| word.starts_with(begun))
+            .take(MOST_WORDS)
+            .collect()
     }
 }
 
 impl Completer for Helper {
     type Candidate = String;
 
-    fn complete(&self, line: &str, cursor: usize, _: &rustyline::Context) -> rustyline::Result<(usize, Vec<String>)> {
-        let word = line[..cursor].rsplit(char::is_whitespace).next().unwrap_or_default();
+    fn complete(
+        &self,
+        line: &str,
+        cursor: usize,
+        _: &rustyline::Context,
+    ) -> rustyline::Result<(usize, Vec<String>)> {
+        let word = line[..cursor]
+            .rsplit(char::is_whitespace)
+            .next()
+            .unwrap_or_default();
         let is_first = word.len() == cursor;
-        let (begun, mut candidates) = match (word.rsplit_once('@'), word.strip_prefix('!').filter(|_| is_first)) {
-            (None, _) if line.starts_with('/') => (word, self.command_words(&line[..cursor - word.len()], word)),
+        let (begun, mut candidates) = match (
+            word.rsplit_once('@'),
+            word.strip_prefix('!').filter(|_| is_first),
+        ) {
+            (None, _) if line.starts_with('/') => {
+                (word, self.command_words(&line[..cursor - word.len()], word))
+            }
             (Some((_, path)), _) => (path, self.paths(path)),
             (_, Some(program)) if !program.contains('/') => (program, self.programs(program)),
-            (_, program) if line.starts_with('!') => (program.unwrap_or(word), self.paths(program.unwrap_or(word))),
+            (_, program) if line.starts_with('!') => {
+                (program.unwrap_or(word), self.paths(program.unwrap_or(word)))
+            }
             _ => (word, Vec::new()),
         };
         candidates.sort();
@@ -156,7 +229,11 @@ impl Completer for Helper {
 
 impl Validator for Helper {
     fn validate(&self, typed: &mut ValidationContext) -> rustyline::Result<ValidationResult> {
-        Ok(if typed.input().ends_with('\\') { ValidationResult::Incomplete } else { ValidationResult::Valid(None) })
+        Ok(if typed.input().ends_with('\\') {
+            ValidationResult::Incomplete
+        } else {
+            ValidationResult::Valid(None)
+        })
     }
 }
 

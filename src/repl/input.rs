@@ -8,8 +8,10 @@ use anyhow::{Context, Result, ensure};
 use super::{Repl, remark};
 use crate::agent::turn::Input;
 use crate::sandbox::output::Ends;
+use crate::sys::signals;
+use crate::ui;
 use crate::ui::attach;
-use crate::{signals, text, ui};
+use crate::util::text;
 
 const KEPT_OUTPUT: usize = 32_000;
 
@@ -19,24 +21,36 @@ impl Repl {
         let (mut input, workspace) = (Input::typed(line), &self.app.agent.policy.workspace);
         let line = line.replace("\\ ", "\0");
         // After a letter or a digit, it is a mail address.
-        let mentions =
-            line.match_indices('@').filter(|(at, _)| !line[..*at].ends_with(|c: char| c.is_ascii_alphanumeric()));
+        let mentions = line
+            .match_indices('@')
+            .filter(|(at, _)| !line[..*at].ends_with(|c: char| c.is_ascii_alphanumeric()));
         let mut attached = HashSet::new();
         for (at, _) in mentions {
             let word = text::head(&line[at + 1..], 400);
-            let word = word
-                .strip_prefix('"')
-                .map_or_else(|| word.split(char::is_whitespace).next(), |quoted| quoted.split('"').next());
+            let word = word.strip_prefix('"').map_or_else(
+                || word.split(char::is_whitespace).next(),
+                |quoted| quoted.split('"').next(),
+            );
             let word = word.unwrap_or_default().replace('\0', " ");
             // Punctuation or Chinese text may follow the name with no space.
             let goes_on = |rest: &str| {
-                rest.trim_start_matches(['.', '-', '_', '/']).starts_with(|c: char| c.is_ascii_alphanumeric())
+                rest.trim_start_matches(['.', '-', '_', '/'])
+                    .starts_with(|c: char| c.is_ascii_alphanumeric())
             };
-            let ends =
-                word.char_indices().map(|(end, _)| end).filter(|end| !goes_on(&word[*end..])).chain([word.len()]);
-            let Some(name) = ends.rev().map(|end| &word[..end]).find(|name| workspace.absolute(name).is_file()) else {
+            let ends = word
+                .char_indices()
+                .map(|(end, _)| end)
+                .filter(|end| !goes_on(&word[*end..]))
+                .chain([word.len()]);
+            let Some(name) = ends
+                .rev()
+                .map(|end| &word[..end])
+                .find(|name| workspace.absolute(name).is_file())
+            else {
                 if !word.is_empty() && workspace.absolute(&word).is_dir() {
-                    remark(&format!("{word} is a folder, so nothing was attached; the model can list it"));
+                    remark(&format!(
+                        "{word} is a folder, so nothing was attached; the model can list it"
+                    ));
                 } else if word.contains(['/', '.']) {
                     remark(&format!("there is no file {word}, so nothing was attached"));
                 }
@@ -62,17 +76,34 @@ impl Repl {
     /// Runs the user's own command, outside the sandbox. With a second `!`, its output is not kept for the model.
     pub(super) async fn run_own_command(&mut self, line: &str) -> Result<()> {
         let script = line.trim_start_matches('!').trim();
-        ensure!(!script.is_empty(), "write a command after the `!`, such as !git status");
-        let only_moves = script.split(' ').next() == Some("cd") && !script.contains([';', '&', '|']);
+        ensure!(
+            !script.is_empty(),
+            "write a command after the `!`, such as !git status"
+        );
+        let only_moves =
+            script.split(' ').next() == Some("cd") && !script.contains([';', '&', '|']);
         ensure!(
             !only_moves,
             "a command cannot change the workspace; start `agent -C FOLDER`, or write !cd FOLDER && …"
         );
-        let mut command = std::process::Command::new(self.app.settings.environment.get("SHELL").unwrap_or("/bin/sh"));
-        command.arg("-c").arg(script).current_dir(&self.app.settings.folder);
+        let mut command = std::process::Command::new(
+            self.app
+                .settings
+                .environment
+                .get("SHELL")
+                .unwrap_or("/bin/sh"),
+        );
+        command
+            .arg("-c")
+            .arg(script)
+            .current_dir(&self.app.settings.folder);
         let keep = !line.starts_with('!');
         let running = tokio::task::spawn_blocking(move || {
-            if keep { run_and_keep(command) } else { Ok((command.status()?, String::new())) }
+            if keep {
+                run_and_keep(command)
+            } else {
+                Ok((command.status()?, String::new()))
+            }
         });
         // Ctrl-C reaches the command too, so it is enough to wait for it.
         let (ran, signal) = signals::cancelling(running, || ()).await;
@@ -85,24 +116,37 @@ impl Repl {
         }
         if keep && signal.is_none() {
             let output = self.app.agent.policy.secrets.redact(&output);
-            self.pending.append(Input::untrusted(&format!("I ran `{script}` ({status}):\n{output}")));
+            self.pending.append(Input::untrusted(&format!(
+                "I ran `{script}` ({status}):\n{output}"
+            )));
             remark("this output goes with your next question; !!command keeps it to yourself");
         }
         Ok(())
     }
 
     pub(super) async fn write_in_editor(&self, draft: &str) -> Result<String> {
-        let file = tempfile::Builder::new().prefix("question-").suffix(".md").tempfile()?;
+        let file = tempfile::Builder::new()
+            .prefix("question-")
+            .suffix(".md")
+            .tempfile()?;
         std::fs::write(file.path(), draft)?;
-        let editor =
-            ["VISUAL", "EDITOR"].iter().find_map(|name| self.app.settings.environment.get(name)).unwrap_or("vi");
+        let editor = ["VISUAL", "EDITOR"]
+            .iter()
+            .find_map(|name| self.app.settings.environment.get(name))
+            .unwrap_or("vi");
         let status = tokio::process::Command::new("/bin/sh")
             .args(["-c", &format!("{editor} \"$1\""), "sh"])
             .arg(file.path())
             .status()
             .await?;
-        ensure!(status.success(), "{editor} failed, so nothing was sent; set EDITOR to your editor");
-        Ok(crate::disk::read_optional(file.path())?.unwrap_or_default().trim().to_owned())
+        ensure!(
+            status.success(),
+            "{editor} failed, so nothing was sent; set EDITOR to your editor"
+        );
+        Ok(crate::util::disk::read_optional(file.path())?
+            .unwrap_or_default()
+            .trim()
+            .to_owned())
     }
 }
 
@@ -114,17 +158,21 @@ fn run_and_keep(mut command: std::process::Command) -> Result<(std::process::Exi
     // Something that the command left running may hold the pipe open for ever.
     loop {
         let ended = child.try_wait()?.is_some();
-        let length =
-            match crate::ui::tty::has_input(&output, std::time::Duration::from_millis(if ended { 0 } else { 50 })) {
-                true => output.read(&mut block)?,
-                false if ended => 0,
-                false => continue,
-            };
+        let length = match crate::ui::tty::has_input(
+            &output,
+            std::time::Duration::from_millis(if ended { 0 } else { 50 }),
+        ) {
+            true => output.read(&mut block)?,
+            false if ended => 0,
+            false => continue,
+        };
         if length == 0 {
             return Ok((child.wait()?, kept.into_text()));
         }
         let mut screen = std::io::stdout();
-        screen.write_all(&block[..length]).and_then(|()| screen.flush())?;
+        screen
+            .write_all(&block[..length])
+            .and_then(|()| screen.flush())?;
         kept.push(&block[..length]);
     }
 }

@@ -16,17 +16,19 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::agent::Agent;
 use crate::agent::turn::Input;
 use crate::config::Options;
-use crate::context::Context;
-use crate::message::Usage;
-use crate::model::ASSUMED_WINDOW;
-use crate::outcome::Status;
 use crate::session::Session;
 use crate::session::store::Store;
 use crate::setup::App;
+use crate::sys::signals;
+use crate::types::context::Context;
+use crate::types::message::Usage;
+use crate::types::model::ASSUMED_WINDOW;
+use crate::types::outcome::Status;
+use crate::ui;
 use crate::ui::style::{self, Paint};
 use crate::ui::terminal::{Terminal, Verbosity};
 use crate::ui::tty::Tty;
-use crate::{signals, text, ui};
+use crate::util::text;
 
 pub struct Repl {
     app: App,
@@ -44,11 +46,20 @@ pub struct Repl {
 }
 
 fn remark(text: &str) {
-    ui::write_err(&format!("{}\n", Paint::for_stderr().apply(style::DIM, &ui::fitted(text))));
+    ui::write_err(&format!(
+        "{}\n",
+        Paint::for_stderr().apply(style::DIM, &ui::fitted(text))
+    ));
 }
 
 impl Repl {
-    pub fn new(app: App, terminal: Arc<Terminal>, store: Option<Store>, session: Session, pending: Input) -> Self {
+    pub fn new(
+        app: App,
+        terminal: Arc<Terminal>,
+        store: Option<Store>,
+        session: Session,
+        pending: Input,
+    ) -> Self {
         Self {
             model_options: app.settings.options.clone(),
             app,
@@ -64,7 +75,8 @@ impl Repl {
     pub async fn run(mut self) -> Result<u8> {
         // A signal can end us while the line editor has the terminal in raw mode.
         let _modes = Tty::open().and_then(|tty| tty.save_modes());
-        let mut editor = LineEditor::new(self.completions(), &self.app.settings, self.store.clone())?;
+        let mut editor =
+            LineEditor::new(self.completions(), &self.app.settings, self.store.clone())?;
         remark(&format!(
             "agent {} · {} · /help for commands, Ctrl-D to leave",
             env!("CARGO_PKG_VERSION"),
@@ -85,9 +97,10 @@ impl Repl {
             let typed = signals::unless_stopped(editor.read(&self.app.agent.policy.secrets)).await;
             drop(preparing);
             match typed {
-                Ok(Ok(Typed::Line(line))) => {
-                    self.handle(line.trim()).await.unwrap_or_else(|error| ui::error(&format!("{error:#}")))
-                }
+                Ok(Ok(Typed::Line(line))) => self
+                    .handle(line.trim())
+                    .await
+                    .unwrap_or_else(|error| ui::error(&format!("{error:#}"))),
                 Ok(Ok(Typed::Nothing)) => remark("Ctrl-D or `exit` leaves"),
                 Ok(Ok(Typed::End)) => self.exit = Some(0),
                 Ok(Err(error)) => return Err(error),
@@ -99,13 +112,17 @@ impl Repl {
     }
 
     async fn handle(&mut self, line: &str) -> Result<()> {
-        let (word, rest) = line.split_once(char::is_whitespace).map_or((line, ""), |(word, rest)| (word, rest.trim()));
+        let (word, rest) = line
+            .split_once(char::is_whitespace)
+            .map_or((line, ""), |(word, rest)| (word, rest.trim()));
         match word.strip_prefix(['/', '／']) {
             _ if line.is_empty() => {}
             _ if matches!(line, "exit" | "quit") => self.exit = Some(0),
             // A question may begin with a path.
             Some(name) if !name.contains(['/', '.', '*']) => self.command(name, rest).await?,
-            _ if line.starts_with('!') && !line.contains('\n') => self.run_own_command(&line[1..]).await?,
+            _ if line.starts_with('!') && !line.contains('\n') => {
+                self.run_own_command(&line[1..]).await?
+            }
             _ => self.ask_line(line).await?,
         }
         Ok(())
@@ -122,8 +139,11 @@ impl Repl {
         loop {
             let (cx, started) = (Context::new(self.terminal.clone()), Instant::now());
             // An echoed `^C` would wrap the spinner's line, which could then not be cleared.
-            let modes = Tty::open().and_then(|tty| tty.switch(LocalModes::ECHOCTL, LocalModes::empty()));
-            let running = self.app.run(&agent, &mut self.session, std::mem::take(&mut input), &cx);
+            let modes =
+                Tty::open().and_then(|tty| tty.switch(LocalModes::ECHOCTL, LocalModes::empty()));
+            let running = self
+                .app
+                .run(&agent, &mut self.session, std::mem::take(&mut input), &cx);
             let (outcome, signal) = signals::cancelling(running, || cx.cancel()).await;
             drop(modes);
             self.after_signal(signal);
@@ -149,7 +169,10 @@ impl Repl {
             if outcome.status != Status::Limit || !self.confirm("Go on?").await {
                 return outcome.status;
             }
-            if matches!(self.session.messages().last(), Some(crate::message::Message::Assistant(_))) {
+            if matches!(
+                self.session.messages().last(),
+                Some(crate::types::message::Message::Assistant(_))
+            ) {
                 input = Input::typed("Go on.");
             }
         }
@@ -174,19 +197,25 @@ impl Repl {
     async fn stoppable<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
         let ended = signals::unless_stopped(work).await;
         self.terminal.clear();
-        ended.inspect_err(|status| self.after_signal(Some(*status))).ok()
+        ended
+            .inspect_err(|status| self.after_signal(Some(*status)))
+            .ok()
     }
 
     fn meter(&self) -> String {
         let window = self.app.agent.model.info().window.unwrap_or(ASSUMED_WINDOW);
-        format!("context {}% of {}k", (self.session.tokens() * 100).div_ceil(window), window / 1_000)
+        format!(
+            "context {}% of {}k",
+            (self.session.tokens() * 100).div_ceil(window),
+            window / 1_000
+        )
     }
 
     /// Reminds the user where a resumed conversation stood.
     fn recap(&self) {
         let messages = self.session.messages();
-        if let Some(crate::message::Message::User(question)) =
-            crate::model::turn_start(messages).map(|start| &messages[start])
+        if let Some(crate::types::message::Message::User(question)) =
+            crate::types::model::turn_start(messages).map(|start| &messages[start])
         {
             let id = self.session.id().unwrap_or_default();
             remark(&format!(

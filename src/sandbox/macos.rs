@@ -49,7 +49,9 @@ impl Jail {
         // Paths go in as parameters, so no name can be read as part of the profile.
         let mut rule = |verdict: &str, filter: &str, path: &Path| {
             let name = format!("P{}", profile.len());
-            confined.arg("-D").arg([name.as_ref(), path.as_os_str()].join("=".as_ref()));
+            confined
+                .arg("-D")
+                .arg([name.as_ref(), path.as_os_str()].join("=".as_ref()));
             profile += &format!("({verdict} ({filter} (param \"{name}\")))\n");
         };
         if access.read {
@@ -57,13 +59,19 @@ impl Jail {
         }
         if workspace.contains(&workspace.root) {
             rule(
-                if access.write { "allow file-read* file-write*" } else { "allow file-read*" },
+                if access.write {
+                    "allow file-read* file-write*"
+                } else {
+                    "allow file-read*"
+                },
                 "subpath",
                 &workspace.root,
             );
         }
         let public = workspace.public_places();
-        public.iter().for_each(|place| rule("allow file-read*", "subpath", place));
+        public
+            .iter()
+            .for_each(|place| rule("allow file-read*", "subpath", place));
         for secret in &findings.secret {
             rule("deny file-read* file-write*", "subpath", secret);
             public
@@ -71,20 +79,45 @@ impl Jail {
                 .filter(|place| place.starts_with(secret))
                 .for_each(|place| rule("allow file-read*", "subpath", place));
         }
-        findings.protected.iter().for_each(|path| rule("deny file-write*", "subpath", path));
-        findings.forbidden().for_each(|path| rule("deny file-write*", "literal", &path));
+        findings
+            .protected
+            .iter()
+            .for_each(|path| rule("deny file-write*", "subpath", path));
+        findings
+            .forbidden()
+            .for_each(|path| rule("deny file-write*", "literal", &path));
         // Rules go by path, so renaming a folder above one would escape it.
-        let above = findings.secret.iter().chain(&findings.protected).flat_map(|path| path.ancestors().skip(1));
+        let above = findings
+            .secret
+            .iter()
+            .chain(&findings.protected)
+            .flat_map(|path| path.ancestors().skip(1));
         above
             .filter(|folder| workspace.contains(folder))
             .for_each(|folder| rule("deny file-write-unlink", "literal", folder));
-        rule("allow file-read* file-write*", "subpath", workspace.scratch()?);
+        rule(
+            "allow file-read* file-write*",
+            "subpath",
+            workspace.scratch()?,
+        );
 
         let inner = command.as_std();
-        let environment = inner.get_envs().filter_map(|(name, value)| Some((name, value?)));
-        confined.arg("-p").arg(profile).arg(inner.get_program()).args(inner.get_args());
-        confined.current_dir(&workspace.root).env_clear().envs(environment);
-        confined.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let environment = inner
+            .get_envs()
+            .filter_map(|(name, value)| Some((name, value?)));
+        confined
+            .arg("-p")
+            .arg(profile)
+            .arg(inner.get_program())
+            .args(inner.get_args());
+        confined
+            .current_dir(&workspace.root)
+            .env_clear()
+            .envs(environment);
+        confined
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         spawn_unconfined(confined)
     }
 }

@@ -5,7 +5,10 @@ mod linux;
 #[cfg(any(not(target_os = "linux"), test))]
 #[cfg_attr(
     target_os = "linux",
-    allow(dead_code, reason = "compiled with the tests, so that it cannot go stale unseen")
+    allow(
+        dead_code,
+        reason = "compiled with the tests, so that it cannot go stale unseen"
+    )
 )]
 mod macos;
 #[cfg(target_os = "linux")]
@@ -27,8 +30,8 @@ use macos::Jail;
 pub use reaper::Process;
 use tokio::process::Command;
 
-use crate::redact;
-use crate::sync::Locked;
+use crate::secrets;
+use crate::util::sync::Locked;
 use crate::workspace::Workspace;
 use crate::workspace::survey::Survey;
 
@@ -57,15 +60,30 @@ pub struct Sandbox {
 
 impl Sandbox {
     pub fn new(workspace: Arc<Workspace>, mut environment: Vec<(String, String)>) -> Self {
-        environment.retain(|(name, value)| !redact::is_secret_name(name) && redact::url_password(value).is_none());
-        Self { workspace, environment, survey: Mutex::default(), jail: Jail::default() }
+        environment.retain(|(name, value)| {
+            !secrets::is_secret_name(name) && secrets::url_password(value).is_none()
+        });
+        Self {
+            workspace,
+            environment,
+            survey: Mutex::default(),
+            jail: Jail::default(),
+        }
     }
 
     /// Why this system cannot hold a command to exactly `access`, if it cannot.
     pub fn shortfall(&self, access: Access) -> Option<&'static str> {
-        let holds_home = self.workspace.home.as_ref().is_some_and(|home| home.starts_with(&self.workspace.root));
-        let new_dotfiles = "the workspace holds the home folder, where a command could create start-up files";
-        self.jail.shortfall(access).or((access.write && holds_home).then_some(new_dotfiles)).filter(|_| !access.all)
+        let holds_home = self
+            .workspace
+            .home
+            .as_ref()
+            .is_some_and(|home| home.starts_with(&self.workspace.root));
+        let new_dotfiles =
+            "the workspace holds the home folder, where a command could create start-up files";
+        self.jail
+            .shortfall(access)
+            .or((access.write && holds_home).then_some(new_dotfiles))
+            .filter(|_| !access.all)
     }
 
     /// A command in the workspace, with piped output and no input. It gets the usual variables only,
@@ -73,23 +91,43 @@ impl Sandbox {
     pub fn command(&self, argv: &[String], whole_environment: bool) -> Command {
         let usual = |name: &str| {
             let name = name.to_ascii_uppercase();
-            PASSED_VARIABLES
-                .split(' ')
-                .any(|passed| passed.strip_suffix('*').map_or(passed == name, |p| name.starts_with(p)))
+            PASSED_VARIABLES.split(' ').any(|passed| {
+                passed
+                    .strip_suffix('*')
+                    .map_or(passed == name, |p| name.starts_with(p))
+            })
         };
-        let environment = self.environment.iter().filter(|(name, _)| whole_environment || usual(name));
+        let environment = self
+            .environment
+            .iter()
+            .filter(|(name, _)| whole_environment || usual(name));
         let mut command = Command::new(argv.first().map_or("", String::as_str));
-        command.args(argv.iter().skip(1)).current_dir(&self.workspace.root).env_clear().envs(environment.cloned());
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .args(argv.iter().skip(1))
+            .current_dir(&self.workspace.root)
+            .env_clear()
+            .envs(environment.cloned());
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         command
     }
 
     /// `script` as a command of the shell that models write for.
     pub fn shell(&self, script: &str, access: Access) -> Command {
-        let shell = if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" };
+        let shell = if Path::new("/bin/bash").exists() {
+            "/bin/bash"
+        } else {
+            "/bin/sh"
+        };
         let mut command = self.command(&[shell.into(), "-c".into(), script.into()], access.all);
         // Without the last, `git status` tries to refresh the index.
-        command.envs([("TERM", "dumb"), ("GIT_TERMINAL_PROMPT", "0"), ("GIT_OPTIONAL_LOCKS", "0")]);
+        command.envs([
+            ("TERM", "dumb"),
+            ("GIT_TERMINAL_PROMPT", "0"),
+            ("GIT_OPTIONAL_LOCKS", "0"),
+        ]);
         command
     }
 
@@ -102,8 +140,13 @@ impl Sandbox {
         let sandbox = self.clone();
         // Surveying a large workspace takes long enough to hold up streaming.
         let start = move || {
-            let findings = sandbox.survey.locked().run(&sandbox.workspace, access.read)?;
-            sandbox.jail.spawn(command, &sandbox.workspace, findings, access)
+            let findings = sandbox
+                .survey
+                .locked()
+                .run(&sandbox.workspace, access.read)?;
+            sandbox
+                .jail
+                .spawn(command, &sandbox.workspace, findings, access)
         };
         tokio::task::spawn_blocking(start).await?
     }
@@ -111,6 +154,10 @@ impl Sandbox {
 
 /// Starts one of the user's own programs. It is not confined, but it ends with its handle.
 pub fn spawn_unconfined(command: Command) -> Result<Process> {
-    let program = command.as_std().get_program().to_string_lossy().into_owned();
+    let program = command
+        .as_std()
+        .get_program()
+        .to_string_lossy()
+        .into_owned();
     reaper::spawn(command, Vec::new(), || Ok(())).with_context(|| format!("cannot start {program}"))
 }

@@ -43,35 +43,71 @@ impl Mounts {
         }
         if write && workspace.contains(&workspace.root) {
             steps.push((workspace.root.clone(), Treatment::Writable));
-            let mut protected: BTreeSet<_> =
-                findings.protected.iter().filter(|p| workspace.contains(p)).cloned().collect();
+            let mut protected: BTreeSet<_> = findings
+                .protected
+                .iter()
+                .filter(|p| workspace.contains(p))
+                .cloned()
+                .collect();
             // What does not exist cannot be mounted over, and git runs hooks from a folder made later all the same.
-            for config in findings.protected.iter().filter(|path| path.ends_with(".git/config")) {
+            for config in findings
+                .protected
+                .iter()
+                .filter(|path| path.ends_with(".git/config"))
+            {
                 let hooks = config.with_file_name("hooks");
                 protected.extend(std::fs::create_dir(&hooks).is_ok().then_some(hooks));
             }
             let inside = |folder: &&Path| workspace.contains(folder) && *folder != workspace.root;
-            let own_data = workspace.own_data.iter().filter(|path| workspace.contains(path));
+            let own_data = workspace
+                .own_data
+                .iter()
+                .filter(|path| workspace.contains(path));
             own_data
                 .clone()
                 .filter(|path| !path.exists())
-                .try_for_each(|path| crate::disk::create_private_dir(path))?;
-            let above = protected.iter().chain(own_data).flat_map(|path| path.ancestors().skip(1)).filter(inside);
+                .try_for_each(|path| crate::util::disk::create_private_dir(path))?;
+            let above = protected
+                .iter()
+                .chain(own_data)
+                .flat_map(|path| path.ancestors().skip(1))
+                .filter(inside);
             steps.extend(
-                above.collect::<BTreeSet<_>>().into_iter().map(|folder| (folder.to_owned(), Treatment::Pinned)),
+                above
+                    .collect::<BTreeSet<_>>()
+                    .into_iter()
+                    .map(|folder| (folder.to_owned(), Treatment::Pinned)),
             );
-            steps.extend(protected.into_iter().map(|path| (path, Treatment::ReadOnly)));
-            for secret in findings.secret.iter().filter(|path| workspace.contains(path)) {
+            steps.extend(
+                protected
+                    .into_iter()
+                    .map(|path| (path, Treatment::ReadOnly)),
+            );
+            for secret in findings
+                .secret
+                .iter()
+                .filter(|path| workspace.contains(path))
+            {
                 steps.push((
                     secret.clone(),
-                    if secret.is_dir() { Treatment::HiddenFolder } else { Treatment::HiddenFile },
+                    if secret.is_dir() {
+                        Treatment::HiddenFolder
+                    } else {
+                        Treatment::HiddenFile
+                    },
                 ));
             }
         }
         let c_path = |path: &Path| CString::new(path.as_os_str().as_bytes());
-        let steps =
-            steps.into_iter().map(|(path, treatment)| Ok((c_path(&path)?, treatment))).collect::<Result<_>>()?;
-        Ok(Self { identity: Identity::current(), steps, workspace: c_path(&workspace.root)? })
+        let steps = steps
+            .into_iter()
+            .map(|(path, treatment)| Ok((c_path(&path)?, treatment)))
+            .collect::<Result<_>>()?;
+        Ok(Self {
+            identity: Identity::current(),
+            steps,
+            workspace: c_path(&workspace.root)?,
+        })
     }
 
     /// Runs between fork and exec, so it must not allocate.
@@ -90,31 +126,67 @@ impl Mounts {
 
 fn treat(path: &CStr, treatment: Treatment) -> io::Result<()> {
     if let Treatment::HiddenFolder = treatment {
-        return Ok(mount(c"none", path, c"tmpfs", MountFlags::RDONLY, c"mode=000")?);
+        return Ok(mount(
+            c"none",
+            path,
+            c"tmpfs",
+            MountFlags::RDONLY,
+            c"mode=000",
+        )?);
     }
     if let Treatment::SharedMemory = treatment {
         return Ok(mount_bind_recursive(path, c"/dev/shm")?);
     }
     // A device that cannot be opened, not an empty file, which git would commit in the secret's place.
-    mount_bind_recursive(if let Treatment::HiddenFile = treatment { c"/dev/null" } else { path }, path)?;
-    match treatment {
-        Treatment::Writable => match set_attributes(path, 0, libc::MOUNT_ATTR_RDONLY, libc::AT_RECURSIVE) {
-            // Something here was read-only before we came, and stays so.
-            Err(_) => set_attributes(path, 0, libc::MOUNT_ATTR_RDONLY, 0).or(Ok(())),
-            done => done,
+    mount_bind_recursive(
+        if let Treatment::HiddenFile = treatment {
+            c"/dev/null"
+        } else {
+            path
         },
+        path,
+    )?;
+    match treatment {
+        Treatment::Writable => {
+            match set_attributes(path, 0, libc::MOUNT_ATTR_RDONLY, libc::AT_RECURSIVE) {
+                // Something here was read-only before we came, and stays so.
+                Err(_) => set_attributes(path, 0, libc::MOUNT_ATTR_RDONLY, 0).or(Ok(())),
+                done => done,
+            }
+        }
         Treatment::Pinned => Ok(()),
-        _ => set_attributes(path, libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NODEV, 0, libc::AT_RECURSIVE),
+        _ => set_attributes(
+            path,
+            libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NODEV,
+            0,
+            libc::AT_RECURSIVE,
+        ),
     }
 }
 
 fn set_attributes(path: &CStr, set: u64, clear: u64, flags: libc::c_int) -> io::Result<()> {
-    let change = libc::mount_attr { attr_set: set, attr_clr: clear, propagation: 0, userns_fd: 0 };
+    let change = libc::mount_attr {
+        attr_set: set,
+        attr_clr: clear,
+        propagation: 0,
+        userns_fd: 0,
+    };
     // SAFETY: both pointers are valid for the call, and the size is that of the structure.
     let result = unsafe {
-        libc::syscall(libc::SYS_mount_setattr, libc::AT_FDCWD, path.as_ptr(), flags, &change, size_of_val(&change))
+        libc::syscall(
+            libc::SYS_mount_setattr,
+            libc::AT_FDCWD,
+            path.as_ptr(),
+            flags,
+            &change,
+            size_of_val(&change),
+        )
     };
-    if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+    if result == 0 {
+        Ok(())
+    } else {
+        Err(io::Error::last_os_error())
+    }
 }
 
 /// The lines that keep our user and group the same inside a user namespace.
@@ -125,8 +197,14 @@ struct Identity {
 
 impl Identity {
     fn current() -> Self {
-        let (user, group) = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
-        Self { user: format!("{user} {user} 1"), group: format!("{group} {group} 1") }
+        let (user, group) = (
+            rustix::process::geteuid().as_raw(),
+            rustix::process::getegid().as_raw(),
+        );
+        Self {
+            user: format!("{user} {user} 1"),
+            group: format!("{group} {group} 1"),
+        }
     }
 
     fn enter_read_only_namespace(&self) -> io::Result<()> {
@@ -149,7 +227,10 @@ impl Identity {
                 )?;
             }
         }
-        mount_change(c"/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
+        mount_change(
+            c"/",
+            MountPropagationFlags::PRIVATE | MountPropagationFlags::REC,
+        )?;
         set_attributes(c"/", libc::MOUNT_ATTR_RDONLY, 0, libc::AT_RECURSIVE)
     }
 }

@@ -30,7 +30,12 @@ impl Finished {
         if !self.stderr.trim().is_empty() {
             parts.push(format!("[stderr]\n{}", self.stderr.trim_end()));
         }
-        parts.push(self.status.map_or("[timed out and was stopped]".into(), |code| format!("[exit status {code}]")));
+        parts.push(
+            self.status
+                .map_or("[timed out and was stopped]".into(), |code| {
+                    format!("[exit status {code}]")
+                }),
+        );
         parts.retain(|part| !part.is_empty());
         parts.join("\n")
     }
@@ -38,8 +43,17 @@ impl Finished {
 
 impl Process {
     /// Feeds it `input` and waits for its end. Of each stream, `keep` bytes from the start and the end are kept.
-    pub async fn finish(mut self, input: &[u8], timeout: Duration, keep: usize) -> Result<Finished> {
-        let (stdin, stdout, stderr) = (self.child.stdin.take(), self.child.stdout.take(), self.child.stderr.take());
+    pub async fn finish(
+        mut self,
+        input: &[u8],
+        timeout: Duration,
+        keep: usize,
+    ) -> Result<Finished> {
+        let (stdin, stdout, stderr) = (
+            self.child.stdin.take(),
+            self.child.stdout.take(),
+            self.child.stderr.take(),
+        );
         let feed = async {
             if let Some(mut stdin) = stdin {
                 let _ = stdin.write_all(input).await; // A program need not read its input.
@@ -47,7 +61,11 @@ impl Process {
         };
         let (mut printed, mut complaints) = (Ends::new(keep), Ends::new(keep));
         let exit = {
-            let mut exchange = pin!(maybe_done(join3(feed, printed.read(stdout), complaints.read(stderr))));
+            let mut exchange = pin!(maybe_done(join3(
+                feed,
+                printed.read(stdout),
+                complaints.read(stderr)
+            )));
             let mut wait = pin!(tokio::time::timeout(timeout, self.child.wait()));
             let exit = tokio::select! {
                 exit = &mut wait => exit,
@@ -58,7 +76,11 @@ impl Process {
             exit.ok().transpose()?
         };
         let status = exit.map(|exit| exit.code().unwrap_or(128));
-        Ok(Finished { status, stdout: printed.into_text(), stderr: complaints.into_text() })
+        Ok(Finished {
+            status,
+            stdout: printed.into_text(),
+            stderr: complaints.into_text(),
+        })
     }
 }
 
@@ -71,7 +93,11 @@ pub struct Ends {
 
 impl Ends {
     pub fn new(keep: usize) -> Self {
-        Self { half: keep / 2, kept: Vec::with_capacity(4096), dropped: 0 }
+        Self {
+            half: keep / 2,
+            kept: Vec::with_capacity(4096),
+            dropped: 0,
+        }
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
@@ -81,29 +107,54 @@ impl Ends {
 
     pub async fn read(&mut self, stream: Option<impl AsyncRead + Unpin>) {
         let Some(mut stream) = stream else { return };
-        while stream.read_buf(&mut self.kept).await.is_ok_and(|read| read > 0) {
+        while stream
+            .read_buf(&mut self.kept)
+            .await
+            .is_ok_and(|read| read > 0)
+        {
             self.push(&[]);
         }
     }
 
     fn drop_middle(&mut self, above: usize) {
         if self.kept.len() > above {
-            self.dropped += self.kept.drain(self.half..self.kept.len() - self.half).len();
+            self.dropped += self
+                .kept
+                .drain(self.half..self.kept.len() - self.half)
+                .len();
         }
     }
 
     pub fn into_text(mut self) -> String {
         self.drop_middle(self.half * 2);
-        let Self { half, kept, dropped } = self;
+        let Self {
+            half,
+            kept,
+            dropped,
+        } = self;
         if dropped == 0 {
             return String::from_utf8_lossy(&kept).into_owned();
         }
         // Whole words only: half a key would no longer be recognised as a secret.
         let (start, end) = kept.split_at(half);
-        let start_words = start.iter().rposition(u8::is_ascii_whitespace).filter(|at| half - at < 300).unwrap_or(half);
-        let end_words = end.iter().position(u8::is_ascii_whitespace).filter(|at| *at < 300).unwrap_or(0);
-        let (start, end) = (String::from_utf8_lossy(&start[..start_words]), String::from_utf8_lossy(&end[end_words..]));
-        let (start, end) = (start.trim_end_matches('\u{fffd}'), end.trim_start_matches(['\u{fffd}', '\n']));
+        let start_words = start
+            .iter()
+            .rposition(u8::is_ascii_whitespace)
+            .filter(|at| half - at < 300)
+            .unwrap_or(half);
+        let end_words = end
+            .iter()
+            .position(u8::is_ascii_whitespace)
+            .filter(|at| *at < 300)
+            .unwrap_or(0);
+        let (start, end) = (
+            String::from_utf8_lossy(&start[..start_words]),
+            String::from_utf8_lossy(&end[end_words..]),
+        );
+        let (start, end) = (
+            start.trim_end_matches('\u{fffd}'),
+            end.trim_start_matches(['\u{fffd}', '\n']),
+        );
         format!("{start}\n[about {dropped} bytes left out; narrow the output to see them]\n{end}")
     }
 }

@@ -50,7 +50,10 @@ pub fn spawn(
             }
         });
     }
-    Ok(Process { child: command.spawn()?, lifeline: Some(lifeline) })
+    Ok(Process {
+        child: command.spawn()?,
+        lifeline: Some(lifeline),
+    })
 }
 
 extern "C" fn wake(_: c_int) {}
@@ -84,7 +87,15 @@ unsafe fn reap(program: pid_t, lifeline: c_int, forbidden: &[CString]) -> ! {
             }
             let mut readable: libc::fd_set = zeroed();
             libc::FD_SET(0, &mut readable);
-            if libc::pselect(1, &mut readable, null_mut(), null_mut(), null(), &all_but_child) > 0 {
+            if libc::pselect(
+                1,
+                &mut readable,
+                null_mut(),
+                null_mut(),
+                null(),
+                &all_but_child,
+            ) > 0
+            {
                 break;
             }
         }
@@ -96,15 +107,25 @@ unsafe fn reap(program: pid_t, lifeline: c_int, forbidden: &[CString]) -> ! {
         for file in forbidden {
             libc::unlink(file.as_ptr());
         }
-        libc::_exit(if libc::WIFEXITED(status) { libc::WEXITSTATUS(status) } else { 128 + libc::WTERMSIG(status) })
+        libc::_exit(if libc::WIFEXITED(status) {
+            libc::WEXITSTATUS(status)
+        } else {
+            128 + libc::WTERMSIG(status)
+        })
     }
 }
 
 /// Kills the processes that left the group and were handed to us. False if there are none, or no way to tell.
 fn kill_children() -> bool {
     let mut list = [0u8; 4096];
-    let opened = rustix::fs::open(c"/proc/thread-self/children", rustix::fs::OFlags::RDONLY, rustix::fs::Mode::empty());
-    let length = opened.and_then(|file| rustix::io::read(file, &mut list)).unwrap_or(0);
+    let opened = rustix::fs::open(
+        c"/proc/thread-self/children",
+        rustix::fs::OFlags::RDONLY,
+        rustix::fs::Mode::empty(),
+    );
+    let length = opened
+        .and_then(|file| rustix::io::read(file, &mut list))
+        .unwrap_or(0);
     let mut pid = 0;
     for byte in &list[..length] {
         if byte.is_ascii_digit() {

@@ -5,9 +5,15 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use libc::*;
 use seccompiler::SeccompCmpOp::{self, Eq, MaskedEq, Ne};
-use seccompiler::{BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCondition, SeccompFilter, SeccompRule};
+use seccompiler::{
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCondition, SeccompFilter, SeccompRule,
+};
 
-pub const SUPPORTED: bool = cfg!(any(target_arch = "x86_64", target_arch = "aarch64", target_arch = "riscv64"));
+pub const SUPPORTED: bool = cfg!(any(
+    target_arch = "x86_64",
+    target_arch = "aarch64",
+    target_arch = "riscv64"
+));
 
 // Newer than the libc crate's tables; these numbers are the same on every architecture.
 const FCHMODAT2: c_long = 452;
@@ -65,11 +71,24 @@ const METADATA: &[c_long] = &[
     FILE_SETATTR,
 ];
 #[cfg(target_arch = "x86_64")]
-const OLD_METADATA: &[c_long] = &[SYS_chmod, SYS_chown, SYS_lchown, SYS_utime, SYS_utimes, SYS_futimesat];
+const OLD_METADATA: &[c_long] = &[
+    SYS_chmod,
+    SYS_chown,
+    SYS_lchown,
+    SYS_utime,
+    SYS_utimes,
+    SYS_futimesat,
+];
 #[cfg(not(target_arch = "x86_64"))]
 const OLD_METADATA: &[c_long] = &[];
 
-const SIGNALS: &[c_long] = &[SYS_tkill, SYS_tgkill, SYS_rt_sigqueueinfo, SYS_rt_tgsigqueueinfo, SYS_pidfd_send_signal];
+const SIGNALS: &[c_long] = &[
+    SYS_tkill,
+    SYS_tgkill,
+    SYS_rt_sigqueueinfo,
+    SYS_rt_tgsigqueueinfo,
+    SYS_pidfd_send_signal,
+];
 
 /// What the filter lets through, because it was granted or because another layer limits it more finely.
 pub struct Allowed {
@@ -81,39 +100,76 @@ pub struct Allowed {
 
 pub fn filter(allowed: Allowed) -> Result<BpfProgram> {
     // A call is refused if any of its rules matches, or always if it has none.
-    let mut refused: BTreeMap<c_long, Vec<SeccompRule>> = ALWAYS.iter().map(|call| (*call, Vec::new())).collect();
+    let mut refused: BTreeMap<c_long, Vec<SeccompRule>> =
+        ALWAYS.iter().map(|call| (*call, Vec::new())).collect();
     let internet = [AF_INET, AF_INET6, AF_NETLINK].map(|family| (0, Ne, family as u64));
-    refused.insert(SYS_socket, if allowed.network { vec![when(&internet)?] } else { Vec::new() });
+    refused.insert(
+        SYS_socket,
+        if allowed.network {
+            vec![when(&internet)?]
+        } else {
+            Vec::new()
+        },
+    );
     // One end of a datagram pair can send to any unix socket. SOCK_RAW is taken as a datagram.
     let pairs = [SOCK_DGRAM, SOCK_RAW].map(|kind| when(&[(1, MaskedEq(0xf), kind as u64)]));
     refused.insert(SYS_socketpair, pairs.into_iter().collect::<Result<_>>()?);
     refused.insert(SYS_prlimit64, vec![when(&[(0, Ne, 0)])?]);
-    refused.insert(SYS_setpriority, vec![when(&[(1, Ne, 0)])?, when(&[(0, Eq, PRIO_USER as u64)])?]);
+    refused.insert(
+        SYS_setpriority,
+        vec![when(&[(1, Ne, 0)])?, when(&[(0, Eq, PRIO_USER as u64)])?],
+    );
     if !allowed.metadata {
-        refused.extend(METADATA.iter().chain(OLD_METADATA).map(|call| (*call, Vec::new())));
-        refused.insert(SYS_ioctl, vec![when(&[(1, Eq, FS_IOC_SETFLAGS as _)])?, when(&[(1, Eq, FS_IOC_FSSETXATTR)])?]);
+        refused.extend(
+            METADATA
+                .iter()
+                .chain(OLD_METADATA)
+                .map(|call| (*call, Vec::new())),
+        );
+        refused.insert(
+            SYS_ioctl,
+            vec![
+                when(&[(1, Eq, FS_IOC_SETFLAGS as _)])?,
+                when(&[(1, Eq, FS_IOC_FSSETXATTR)])?,
+            ],
+        );
     }
     if !allowed.signals {
         refused.extend(SIGNALS.iter().map(|call| (*call, Vec::new())));
         refused.insert(SYS_kill, vec![when(&[(0, Ne, 0)])?]);
-        refused.insert(SYS_fcntl, vec![when(&[(1, Eq, F_SETOWN as u64)])?, when(&[(1, Eq, F_SETOWN_EX)])?]);
+        refused.insert(
+            SYS_fcntl,
+            vec![
+                when(&[(1, Eq, F_SETOWN as u64)])?,
+                when(&[(1, Eq, F_SETOWN_EX)])?,
+            ],
+        );
     }
     let refusal = SeccompAction::Errno(EPERM as u32);
-    let filter = SeccompFilter::new(refused, SeccompAction::Allow, refusal, std::env::consts::ARCH.try_into()?)?;
+    let filter = SeccompFilter::new(
+        refused,
+        SeccompAction::Allow,
+        refusal,
+        std::env::consts::ARCH.try_into()?,
+    )?;
     Ok([refuse_x32(), filter.try_into()?].concat())
 }
 
 fn when(conditions: &[(u8, SeccompCmpOp, u64)]) -> Result<SeccompRule> {
-    let conditions = conditions
-        .iter()
-        .cloned()
-        .map(|(argument, test, value)| SeccompCondition::new(argument, SeccompCmpArgLen::Dword, test, value));
+    let conditions = conditions.iter().cloned().map(|(argument, test, value)| {
+        SeccompCondition::new(argument, SeccompCmpArgLen::Dword, test, value)
+    });
     Ok(SeccompRule::new(conditions.collect::<Result<_, _>>()?)?)
 }
 
 /// The x32 ABI reaches every call under a second number, with bit 30 set.
 fn refuse_x32() -> BpfProgram {
-    let instruction = |code: u32, jf, k| seccompiler::sock_filter { code: code as u16, jt: 0, jf, k };
+    let instruction = |code: u32, jf, k| seccompiler::sock_filter {
+        code: code as u16,
+        jt: 0,
+        jf,
+        k,
+    };
     vec![
         instruction(BPF_LD | BPF_W | BPF_ABS, 0, 0),
         instruction(BPF_JMP | BPF_JGE | BPF_K, 1, 1 << 30),

@@ -16,10 +16,10 @@ use tokio::sync::mpsc;
 
 use super::{Job, Refused, Service, parse, status_code};
 use crate::agent::turn::Input;
-use crate::event::{Event, Frontend};
-use crate::message::{Image, Reply, User};
-use crate::outcome::Outcome;
 use crate::session::record::Record;
+use crate::types::event::{Event, Frontend};
+use crate::types::message::{Image, Reply, User};
+use crate::types::outcome::Outcome;
 use crate::ui::background::Background;
 
 const MODEL: &str = "agent";
@@ -47,13 +47,21 @@ pub async fn completions(
     take_conversation(&request, &mut job).map_err(Refused::bad)?;
     let head = json!({"id": format!("chatcmpl-{:016x}", fastrand::u64(..)), "created": jiff::Timestamp::now().as_second(), "model": MODEL});
     if request["stream"] == true {
-        return Ok(streamed(&service, job, head, live, request["stream_options"]["include_usage"] == true));
+        return Ok(streamed(
+            &service,
+            job,
+            head,
+            live,
+            request["stream_options"]["include_usage"] == true,
+        ));
     }
     let outcome = service.start(job, Arc::new(service.log())).await;
-    let choice =
-        json!({"index": 0, "message": {"role": "assistant", "content": answer(&outcome)?}, "finish_reason": "stop"});
-    Ok(Json(with(&head, json!({"object": "chat.completion", "choices": [choice], "usage": usage(&outcome)})))
-        .into_response())
+    let choice = json!({"index": 0, "message": {"role": "assistant", "content": answer(&outcome)?}, "finish_reason": "stop"});
+    Ok(Json(with(
+        &head,
+        json!({"object": "chat.completion", "choices": [choice], "usage": usage(&outcome)}),
+    ))
+    .into_response())
 }
 
 fn with(head: &Value, more: Value) -> Value {
@@ -66,7 +74,12 @@ fn with(head: &Value, more: Value) -> Value {
 }
 
 fn answer(outcome: &Outcome) -> Result<&str, Refused> {
-    outcome.answer.as_deref().ok_or_else(|| Refused(status_code(outcome), outcome.error.clone().unwrap_or_default()))
+    outcome.answer.as_deref().ok_or_else(|| {
+        Refused(
+            status_code(outcome),
+            outcome.error.clone().unwrap_or_default(),
+        )
+    })
 }
 
 fn usage(outcome: &Outcome) -> Value {
@@ -80,25 +93,52 @@ fn usage(outcome: &Outcome) -> Value {
 }
 
 fn take_conversation(request: &Value, job: &mut Job) -> Result<()> {
-    ensure!(request["tools"].as_array().is_none_or(Vec::is_empty), "this agent runs its own tools; leave `tools` out");
-    let (last, earlier) =
-        request["messages"].as_array().and_then(|all| all.split_last()).context("`messages` is empty")?;
-    ensure!(last["role"] == "user", "the last message must be the user's");
+    ensure!(
+        request["tools"].as_array().is_none_or(Vec::is_empty),
+        "this agent runs its own tools; leave `tools` out"
+    );
+    let (last, earlier) = request["messages"]
+        .as_array()
+        .and_then(|all| all.split_last())
+        .context("`messages` is empty")?;
+    ensure!(
+        last["role"] == "user",
+        "the last message must be the user's"
+    );
     for message in earlier {
-        let Input { material, images, .. } = content(message)?;
-        let text = job.agent.policy.secrets.without_known(&material).into_owned();
+        let Input {
+            material, images, ..
+        } = content(message)?;
+        let text = job
+            .agent
+            .policy
+            .secrets
+            .without_known(&material)
+            .into_owned();
         match message["role"].as_str().unwrap_or_default() {
             "system" | "developer" => {
-                job.agent.instructions = format!("{}\n\n{text}", job.agent.instructions).trim().to_owned()
+                job.agent.instructions = format!("{}\n\n{text}", job.agent.instructions)
+                    .trim()
+                    .to_owned()
             }
-            "user" => job.session.record(Record::User(User { text, images, ..User::default() })),
+            "user" => job.session.record(Record::User(User {
+                text,
+                images,
+                ..User::default()
+            })),
             "assistant" if text.is_empty() => {}
-            "assistant" => job.session.record(Record::Assistant(Reply { text, ..Reply::default() })),
+            "assistant" => job.session.record(Record::Assistant(Reply {
+                text,
+                ..Reply::default()
+            })),
             other => bail!("messages of the role `{other}` are not taken"),
         }
     }
     job.input = content(last)?;
-    ensure!(!job.input.material.trim().is_empty() || !job.input.images.is_empty(), "the last message is empty");
+    ensure!(
+        !job.input.material.trim().is_empty() || !job.input.images.is_empty(),
+        "the last message is empty"
+    );
     Ok(())
 }
 
@@ -109,9 +149,15 @@ fn content(message: &Value) -> Result<Input> {
             input.append(Input::untrusted(text));
             continue;
         }
-        let image = part["image_url"]["url"].as_str().and_then(|url| url.strip_prefix("data:")?.split_once(";base64,"));
-        let (media_type, data) = image.context("a part of a message must be text, or an image as a data: URL")?;
-        input.images.push(Image { media_type: media_type.into(), data: data.into() });
+        let image = part["image_url"]["url"]
+            .as_str()
+            .and_then(|url| url.strip_prefix("data:")?.split_once(";base64,"));
+        let (media_type, data) =
+            image.context("a part of a message must be text, or an image as a data: URL")?;
+        input.images.push(Image {
+            media_type: media_type.into(),
+            data: data.into(),
+        });
     }
     Ok(input)
 }
@@ -126,7 +172,9 @@ impl Frontend for Forward {
     fn event(&self, event: &Event) {
         match (event, &self.pieces) {
             (Event::Text { text }, Some(pieces)) => drop(pieces.send(text.to_string())),
-            (Event::Step { number: 2.. } | Event::Retry { .. }, Some(pieces)) => drop(pieces.send(String::new())),
+            (Event::Step { number: 2.. } | Event::Retry { .. }, Some(pieces)) => {
+                drop(pieces.send(String::new()))
+            }
             _ => {}
         }
         self.log.event(event);
@@ -134,27 +182,52 @@ impl Frontend for Forward {
 }
 
 /// A stream cannot take text back. So unless `live`, the answer is sent when it is known to be the answer.
-fn streamed(service: &Arc<Service>, job: Job, head: Value, live: bool, with_usage: bool) -> Response {
+fn streamed(
+    service: &Arc<Service>,
+    job: Job,
+    head: Value,
+    live: bool,
+    with_usage: bool,
+) -> Response {
     let (pieces, mut arriving) = mpsc::unbounded_channel();
-    let frontend = Arc::new(Forward { pieces: live.then_some(pieces), log: service.log() });
+    let frontend = Arc::new(Forward {
+        pieces: live.then_some(pieces),
+        log: service.log(),
+    });
     let head = with(&head, json!({"object": "chat.completion.chunk"}));
     let usage_head = head.clone();
     let chunk = move |delta: Value, finish: Option<&str>| {
-        with(&head, json!({"choices": [{"index": 0, "delta": delta, "finish_reason": finish}]})).to_string()
+        with(
+            &head,
+            json!({"choices": [{"index": 0, "delta": delta, "finish_reason": finish}]}),
+        )
+        .to_string()
     };
-    let (opening, text_chunk) = (chunk(json!({"role": "assistant", "content": ""}), None), chunk.clone());
+    let (opening, text_chunk) = (
+        chunk(json!({"role": "assistant", "content": ""}), None),
+        chunk.clone(),
+    );
     // An empty piece marks a new reply, which gets a paragraph of its own.
     let mut has_text = false;
     let text = stream::poll_fn(move |cx| arriving.poll_recv(cx)).map(move |piece: String| {
-        let ends_paragraph = std::mem::replace(&mut has_text, !piece.is_empty()) && piece.is_empty();
-        text_chunk(json!({"content": if ends_paragraph { "\n\n" } else { &piece }}), None)
+        let ends_paragraph =
+            std::mem::replace(&mut has_text, !piece.is_empty()) && piece.is_empty();
+        text_chunk(
+            json!({"content": if ends_paragraph { "\n\n" } else { &piece }}),
+            None,
+        )
     });
     let ending = service.start(job, frontend).map(move |outcome| {
         stream::iter(match answer(&outcome) {
             Ok(answer) => {
                 let whole = (!live).then(|| chunk(json!({"content": answer}), None));
-                let usage =
-                    with_usage.then(|| with(&usage_head, json!({"choices": [], "usage": usage(&outcome)})).to_string());
+                let usage = with_usage.then(|| {
+                    with(
+                        &usage_head,
+                        json!({"choices": [], "usage": usage(&outcome)}),
+                    )
+                    .to_string()
+                });
                 whole
                     .into_iter()
                     .chain([chunk(json!({}), Some("stop"))])
@@ -165,7 +238,9 @@ fn streamed(service: &Arc<Service>, job: Job, head: Value, live: bool, with_usag
             Err(refused) => vec![refused.body().to_string()],
         })
     });
-    let events = stream::iter([opening]).chain(text).chain(ending.flatten_stream());
+    let events = stream::iter([opening])
+        .chain(text)
+        .chain(ending.flatten_stream());
     Sse::new(events.map(|data| Ok::<_, Infallible>(sse::Event::default().data(data))))
         .keep_alive(KeepAlive::default())
         .into_response()

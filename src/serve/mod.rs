@@ -25,15 +25,17 @@ use tokio_util::task::TaskTracker;
 use crate::agent::Agent;
 use crate::agent::turn::Input;
 use crate::checks::shape::Shape;
-use crate::context::Context;
-use crate::event::Frontend;
-use crate::outcome::{Outcome, Status};
 use crate::session::Session;
 use crate::session::store::Store;
 use crate::setup::{self, App};
-use crate::sync::Locked;
+use crate::sys::signals;
+use crate::types::context::Context;
+use crate::types::event::Frontend;
+use crate::types::outcome::{Outcome, Status};
+use crate::ui;
 use crate::ui::background::Background;
-use crate::{schema, signals, text, ui};
+use crate::util::sync::Locked;
+use crate::util::{schema, text};
 
 const LARGEST_BODY: usize = 8 << 20;
 
@@ -70,7 +72,11 @@ impl Refused {
     }
 
     fn body(&self) -> Value {
-        let kind = if self.0.is_client_error() { "invalid_request_error" } else { "server_error" };
+        let kind = if self.0.is_client_error() {
+            "invalid_request_error"
+        } else {
+            "server_error"
+        };
         json!({"error": {"message": self.1, "type": kind, "code": self.0.as_u16()}})
     }
 }
@@ -78,8 +84,11 @@ impl Refused {
 impl IntoResponse for Refused {
     fn into_response(self) -> Response {
         // A run that failed may have acted, so a client must not repeat it by itself.
-        let advice =
-            if self.0 == StatusCode::TOO_MANY_REQUESTS { ("retry-after", "1") } else { ("x-should-retry", "false") };
+        let advice = if self.0 == StatusCode::TOO_MANY_REQUESTS {
+            ("retry-after", "1")
+        } else {
+            ("x-should-retry", "false")
+        };
         (self.0, [advice], Json(self.body())).into_response()
     }
 }
@@ -92,16 +101,30 @@ fn status_code(outcome: &Outcome) -> StatusCode {
     }
 }
 
-fn parse<T: serde::de::DeserializeOwned>(body: Result<Bytes, BytesRejection>) -> Result<T, Refused> {
+fn parse<T: serde::de::DeserializeOwned>(
+    body: Result<Bytes, BytesRejection>,
+) -> Result<T, Refused> {
     let body = body.map_err(|rejection| {
-        Refused(rejection.status(), format!("{rejection}; the limit is {} MB", LARGEST_BODY >> 20))
+        Refused(
+            rejection.status(),
+            format!("{rejection}; the limit is {} MB", LARGEST_BODY >> 20),
+        )
     })?;
-    serde_json::from_slice(&body).context("the body is not the JSON that this route takes").map_err(Refused::bad)
+    serde_json::from_slice(&body)
+        .context("the body is not the JSON that this route takes")
+        .map_err(Refused::bad)
 }
 
 pub async fn listen(address: &str) -> Result<TcpListener> {
-    let address = tokio::net::lookup_host(address).await?.next().context("it names no address")?;
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    let address = tokio::net::lookup_host(address)
+        .await?
+        .next()
+        .context("it names no address")?;
+    let socket = if address.is_ipv4() {
+        TcpSocket::new_v4()
+    } else {
+        TcpSocket::new_v6()
+    }?;
     socket.set_reuseaddr(true)?;
     socket.bind(address)?;
     // The usual backlog of 128 drops connections when hundreds arrive at once.
@@ -124,7 +147,18 @@ impl Service {
         };
         let (places, token_hash) = (Semaphore::new(max_runs).into(), text::sha256(token));
         let (runs, started, counts) = Default::default();
-        Self { app, token_hash, max_runs, places, live_text, quiet, store, runs, started, counts }
+        Self {
+            app,
+            token_hash,
+            max_runs,
+            places,
+            live_text,
+            quiet,
+            store,
+            runs,
+            started,
+            counts,
+        }
     }
 
     /// Serves until a signal, then lets the runs under way finish. Returns the status of a second signal.
@@ -148,7 +182,9 @@ impl Service {
         let draining = tokio_util::sync::CancellationToken::new();
         let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
         let mut serving = std::pin::pin!(
-            axum::serve(listener, routes).with_graceful_shutdown(draining.clone().cancelled_owned()).into_future()
+            axum::serve(listener, routes)
+                .with_graceful_shutdown(draining.clone().cancelled_owned())
+                .into_future()
         );
         if let Ok(ended) = signals::unless_stopped(&mut serving).await {
             return Ok(ended.map(|()| None)?);
@@ -159,7 +195,8 @@ impl Service {
             "stopping after {} under way; another signal stops at once",
             text::count(service.runs.len(), "run")
         ));
-        let drained = signals::unless_stopped(async { tokio::join!(serving, service.runs.wait()) }).await;
+        let drained =
+            signals::unless_stopped(async { tokio::join!(serving, service.runs.wait()) }).await;
         service.app.close().await;
         Ok(drained.err())
     }
@@ -168,7 +205,10 @@ impl Service {
         let full = |_| {
             Refused(
                 StatusCode::TOO_MANY_REQUESTS,
-                format!("{} are under way already", text::count(self.max_runs, "run")),
+                format!(
+                    "{} are under way already",
+                    text::count(self.max_runs, "run")
+                ),
             )
         };
         let place = self.places.clone().try_acquire_owned().map_err(full)?;
@@ -182,23 +222,38 @@ impl Service {
 
     fn log(&self) -> Background {
         let label = format!("run {}", self.started.fetch_add(1, Relaxed) + 1);
-        Background { label, bar: indicatif::ProgressBar::hidden(), quiet: self.quiet }
+        Background {
+            label,
+            bar: indicatif::ProgressBar::hidden(),
+            quiet: self.quiet,
+        }
     }
 
     /// Starts `job`. Dropping the returned future, as happens when the client leaves, cancels the run.
-    fn start(self: &Arc<Self>, job: Job, frontend: Arc<dyn Frontend>) -> impl Future<Output = Outcome> + use<> {
+    fn start(
+        self: &Arc<Self>,
+        job: Job,
+        frontend: Arc<dyn Frontend>,
+    ) -> impl Future<Output = Outcome> + use<> {
         let (service, cx) = (self.clone(), Context::new(frontend));
         let cancel_when_dropped = cx.cancel.clone().drop_guard();
         // A task of its own, so that a cancelled run still closes its session in good order.
         let running = self.runs.spawn(async move {
-            let Job { agent, mut session, input, _place } = job;
+            let Job {
+                agent,
+                mut session,
+                input,
+                _place,
+            } = job;
             let outcome = service.app.run(&agent, &mut session, input, &cx).await;
             service.count(&outcome);
             outcome
         });
         async move {
             let _guard = cancel_when_dropped;
-            running.await.unwrap_or_else(|error| Outcome::failure(error.to_string()))
+            running
+                .await
+                .unwrap_or_else(|error| Outcome::failure(error.to_string()))
         }
     }
 
@@ -216,20 +271,31 @@ impl Service {
 fn with_schema(agent: &Agent, schema: Option<Value>) -> Result<Agent> {
     let mut agent = agent.clone();
     if let Some(schema) = schema {
-        let schema = schema.as_str().map(schema::parse).transpose()?.unwrap_or(schema);
+        let schema = schema
+            .as_str()
+            .map(schema::parse)
+            .transpose()?
+            .unwrap_or(schema);
         agent.checks.push(Arc::new(Shape::new(schema)?));
     }
     Ok(agent)
 }
 
 async fn authorise(State(service): State<Arc<Service>>, request: Request, next: Next) -> Response {
-    let given = request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+    let given = request
+        .headers()
+        .get(header::AUTHORIZATION)
+        .and_then(|value| value.to_str().ok()?.split_once(' '));
     if given.is_some_and(|(scheme, token)| {
         scheme.eq_ignore_ascii_case("bearer") && text::sha256(token.trim()) == service.token_hash
     }) {
         return next.run(request).await;
     }
-    Refused(StatusCode::UNAUTHORIZED, "send the server's token as `Authorization: Bearer TOKEN`".into()).into_response()
+    Refused(
+        StatusCode::UNAUTHORIZED,
+        "send the server's token as `Authorization: Bearer TOKEN`".into(),
+    )
+    .into_response()
 }
 
 async fn health(State(service): State<Arc<Service>>) -> Json<Value> {
@@ -248,13 +314,18 @@ struct Question {
     others: serde_json::Map<String, Value>,
 }
 
-async fn ask(State(service): State<Arc<Service>>, body: Result<Bytes, BytesRejection>) -> Result<Response, Refused> {
+async fn ask(
+    State(service): State<Arc<Service>>,
+    body: Result<Bytes, BytesRejection>,
+) -> Result<Response, Refused> {
     let question: Question = parse(body)?;
     if question.prompt.trim().is_empty() {
         return Err(Refused(StatusCode::BAD_REQUEST, "`prompt` is empty".into()));
     }
     for known in ["schema", "session"] {
-        let is_misspelt = |other: &&String| strsim::osa_distance(&text::head(other, 20).to_lowercase(), known) <= 1;
+        let is_misspelt = |other: &&String| {
+            strsim::osa_distance(&text::head(other, 20).to_lowercase(), known) <= 1
+        };
         if let Some(other) = question.others.keys().find(is_misspelt) {
             return Err(Refused(
                 StatusCode::BAD_REQUEST,

@@ -11,9 +11,9 @@ use reqwest::Url;
 use serde_json::Value;
 
 use super::record::{Header, Line, Record};
-use crate::disk;
-use crate::redact::Secrets;
-use crate::sync::Locked;
+use crate::secrets::Secrets;
+use crate::util::disk;
+use crate::util::sync::Locked;
 use crate::workspace::undo::{Change, Snapshot};
 
 const WRITE_BUFFER: usize = 1 << 16;
@@ -78,23 +78,41 @@ impl Log {
             writer.into_inner()?.stream_position()
         };
         self.length = write().inspect_err(|_| drop(file.set_len(self.length)))?;
-        self.on_first_write.take().into_iter().for_each(|mark| mark());
+        self.on_first_write
+            .take()
+            .into_iter()
+            .for_each(|mark| mark());
         Ok(())
     }
 }
 
 impl Journal {
     pub(super) fn saving_to(log: Log) -> Self {
-        Self { shared: Arc::new(Mutex::new(Shared { log: Some(log), ..Shared::default() })), parent: None }
+        Self {
+            shared: Arc::new(Mutex::new(Shared {
+                log: Some(log),
+                ..Shared::default()
+            })),
+            parent: None,
+        }
     }
 
     pub fn of_notes_only() -> Self {
-        Self { shared: Arc::new(Mutex::new(Shared { notes_only: true, ..Shared::default() })), parent: None }
+        Self {
+            shared: Arc::new(Mutex::new(Shared {
+                notes_only: true,
+                ..Shared::default()
+            })),
+            parent: None,
+        }
     }
 
     /// The same journal, for the sub-agent that this call starts.
     pub fn under(&self, call_id: &str) -> Self {
-        Self { shared: self.shared.clone(), parent: Some(call_id.to_owned()) }
+        Self {
+            shared: self.shared.clone(),
+            parent: Some(call_id.to_owned()),
+        }
     }
 
     pub fn redact_with(&self, secrets: &Arc<Secrets>) {
@@ -103,17 +121,31 @@ impl Journal {
 
     /// Saves `record` and hands it back.
     pub fn write(&self, record: Record) -> Record {
-        self.write_line(Line { record, at: Timestamp::now(), parent: self.parent.clone() })
+        self.write_line(Line {
+            record,
+            at: Timestamp::now(),
+            parent: self.parent.clone(),
+        })
     }
 
     /// After one failure nothing more is written, so the file has no gap.
     pub(super) fn write_line(&self, line: Line) -> Record {
-        let Shared { log, unsaved, notes_only, failure, secrets, .. } = &mut *self.shared.locked();
+        let Shared {
+            log,
+            unsaved,
+            notes_only,
+            failure,
+            secrets,
+            ..
+        } = &mut *self.shared.locked();
         if let Some(log) = log.as_mut().filter(|_| unsaved.is_empty()) {
             match log.append(&line, secrets) {
                 Ok(()) => return line.record,
                 Err(error) => {
-                    *failure = Some(format!("cannot save the rest of the session to {}: {error}", log.path.display()))
+                    *failure = Some(format!(
+                        "cannot save the rest of the session to {}: {error}",
+                        log.path.display()
+                    ))
                 }
             }
         }
@@ -126,7 +158,11 @@ impl Journal {
         let mut snapshot = Snapshot::of(change);
         let shared = self.shared.locked();
         let before = String::from_utf8_lossy(change.before.as_deref().unwrap_or_default());
-        if let Some(log) = shared.log.as_ref().filter(|_| shared.secrets.are_in(&before)) {
+        if let Some(log) = shared
+            .log
+            .as_ref()
+            .filter(|_| shared.secrets.are_in(&before))
+        {
             snapshot.keep_apart(&undo_folder(&log.path))?;
         }
         drop(shared);
@@ -142,7 +178,16 @@ impl Journal {
     /// The id of the session, once something of it is saved.
     pub fn session_id(&self) -> Option<String> {
         let shared = self.shared.locked();
-        Some(shared.log.as_ref().filter(|log| log.length > 0)?.path.file_stem()?.to_string_lossy().into_owned())
+        Some(
+            shared
+                .log
+                .as_ref()
+                .filter(|log| log.length > 0)?
+                .path
+                .file_stem()?
+                .to_string_lossy()
+                .into_owned(),
+        )
     }
 
     /// Every record so far.
@@ -165,7 +210,10 @@ impl Journal {
     pub fn set_note(&self, key: &str, value: Value) {
         if self.note(key).as_ref() != Some(&value) {
             self.restore_note(key.to_owned(), value.clone());
-            self.write(Record::Note { key: key.to_owned(), value });
+            self.write(Record::Note {
+                key: key.to_owned(),
+                value,
+            });
         }
     }
 
@@ -174,21 +222,37 @@ impl Journal {
     }
 
     pub fn found_tools(&self) -> Vec<String> {
-        self.note(FOUND_TOOLS).and_then(|names| serde_json::from_value(names).ok()).unwrap_or_default()
+        self.note(FOUND_TOOLS)
+            .and_then(|names| serde_json::from_value(names).ok())
+            .unwrap_or_default()
     }
 
     /// Notes the URLs in what the user typed, which may then be fetched unasked.
     pub fn note_typed(&self, typed: &str) {
         let ends_url = |c: char| c.is_whitespace() || "<>\"`，。；！？、）】」”".contains(c);
         for (start, _) in typed.match_indices("http") {
-            let word = crate::text::head(&typed[start..], 8192).split(ends_url).next().unwrap_or_default();
+            let word = crate::util::text::head(&typed[start..], 8192)
+                .split(ends_url)
+                .next()
+                .unwrap_or_default();
             // Punctuation, or Chinese text, may be part of the URL or follow it with no space.
-            let ascii = word.split(|c: char| !c.is_ascii()).next().unwrap_or_default();
-            let bare = |text: &'_ str| text.trim_end_matches(['.', ',', ';', ':', '!', '?', ')', ']', '\'']).to_owned();
+            let ascii = word
+                .split(|c: char| !c.is_ascii())
+                .next()
+                .unwrap_or_default();
+            let bare = |text: &'_ str| {
+                text.trim_end_matches(['.', ',', ';', ':', '!', '?', ')', ']', '\''])
+                    .to_owned()
+            };
             let one_less = word.strip_suffix(['.', ',', ';', '!', '?']).unwrap_or(word);
-            for url in [word.to_owned(), one_less.to_owned(), bare(word), bare(ascii)]
-                .iter()
-                .filter_map(|url| url.parse().ok())
+            for url in [
+                word.to_owned(),
+                one_less.to_owned(),
+                bare(word),
+                bare(ascii),
+            ]
+            .iter()
+            .filter_map(|url| url.parse().ok())
             {
                 self.set_note(&typed_key(&url), true.into());
             }
@@ -220,5 +284,8 @@ fn redacted(line: &Line, secrets: &Secrets) -> serde_json::Result<Value> {
 }
 
 fn typed_key(url: &Url) -> String {
-    format!("typed {}", url.as_str().split('#').next().unwrap_or_default())
+    format!(
+        "typed {}",
+        url.as_str().split('#').next().unwrap_or_default()
+    )
 }

@@ -9,13 +9,14 @@ use anyhow::{Context, Result, ensure};
 pub use journal::{FOUND_TOOLS, Journal, PLAN, SAW_REDACTION};
 use record::{Line, Record};
 
-use crate::message::{CallStatus, Message, Timing, ToolCall, ToolResult, User};
-use crate::model::{Preamble, Request, tokens_of, turn_start};
-use crate::outcome::Status;
-use crate::text;
+use crate::types::message::{CallStatus, Message, Timing, ToolCall, ToolResult, User};
+use crate::types::model::{Preamble, Request, tokens_of, turn_start};
+use crate::types::outcome::Status;
+use crate::util::text;
 use crate::workspace::undo::{self, Snapshot};
 
-const FAILED: &str = "[This request failed before it reached you. Do not go on with it unless asked to.]";
+const FAILED: &str =
+    "[This request failed before it reached you. Do not go on with it unless asked to.]";
 const CANCELLED: &str = "[The user cancelled this request. Do not go on with it unless asked to.]";
 
 /// A conversation. The default one lives in memory only.
@@ -49,12 +50,18 @@ impl Session {
     }
 
     pub(crate) fn request(&self) -> Request<'_> {
-        Request { preamble: &self.preamble, messages: &self.messages }
+        Request {
+            preamble: &self.preamble,
+            messages: &self.messages,
+        }
     }
 
     /// A sub-agent's conversation, which is saved within its parent's.
     pub(crate) fn nested(journal: Journal) -> Self {
-        Self { journal, ..Self::default() }
+        Self {
+            journal,
+            ..Self::default()
+        }
     }
 
     /// The conversation that `lines` add up to, for the agent or for the sub-agent of one call.
@@ -77,7 +84,10 @@ impl Session {
     fn apply(&mut self, record: Record) {
         if matches!(
             record,
-            Record::Shrink { .. } | Record::Summary { .. } | Record::SetAside { .. } | Record::Rewind { .. }
+            Record::Shrink { .. }
+                | Record::Summary { .. }
+                | Record::SetAside { .. }
+                | Record::Rewind { .. }
         ) {
             self.counted = None;
         }
@@ -91,13 +101,21 @@ impl Session {
             Record::Assistant(reply) => {
                 // A count below the preamble's alone is a placeholder, or leaves out what was cached.
                 let reported = reply.usage.input_tokens as usize;
-                let believable = reported > self.preamble.system.len() / 8 + self.preamble.tools.len() * 30;
+                let believable =
+                    reported > self.preamble.system.len() / 8 + self.preamble.tools.len() * 30;
                 self.counted = believable.then_some((self.messages.len(), reported));
                 self.messages.push(Message::Assistant(reply));
             }
-            Record::Shrink { before, keep } => self.messages.iter_mut().take(before).for_each(|m| shrink(m, keep)),
+            Record::Shrink { before, keep } => self
+                .messages
+                .iter_mut()
+                .take(before)
+                .for_each(|m| shrink(m, keep)),
             Record::Summary { before, text } => {
-                self.messages.splice(..before.min(self.messages.len()), [Message::User(User::agent_note(text))]);
+                self.messages.splice(
+                    ..before.min(self.messages.len()),
+                    [Message::User(User::agent_note(text))],
+                );
             }
             Record::SetAside { position, text } => {
                 if let Some(Message::User(user)) = self.messages.get_mut(position) {
@@ -112,7 +130,10 @@ impl Session {
 
     /// Unmarked, a question that was not answered would be carried out along with the next.
     fn close_question(&mut self, status: Status) {
-        let Some(at) = turn_start(&self.messages).filter(|_| std::mem::take(&mut self.is_open)) else { return };
+        let Some(at) = turn_start(&self.messages).filter(|_| std::mem::take(&mut self.is_open))
+        else {
+            return;
+        };
         let mark = match status {
             Status::Interrupted => CANCELLED,
             Status::Error if at + 1 == self.messages.len() => FAILED,
@@ -133,12 +154,26 @@ impl Session {
 
     /// Gives a result to each call that a crash or an interruption left without one.
     pub(crate) fn close_open_calls(&mut self) -> Vec<ToolCall> {
-        let answered = self.messages.iter().rev().take_while(|message| matches!(message, Message::Tool(_))).count();
-        let Some(Message::Assistant(reply)) = self.messages.iter().rev().nth(answered) else { return Vec::new() };
+        let answered = self
+            .messages
+            .iter()
+            .rev()
+            .take_while(|message| matches!(message, Message::Tool(_)))
+            .count();
+        let Some(Message::Assistant(reply)) = self.messages.iter().rev().nth(answered) else {
+            return Vec::new();
+        };
         let open: Vec<ToolCall> = reply.calls.iter().skip(answered).cloned().collect();
         for call in &open {
-            let text = "Error: the run was interrupted, so this call may not have run, or only in part.".into();
-            self.record(Record::Tool(ToolResult::new(call, CallStatus::Error, text, Timing::start())));
+            let text =
+                "Error: the run was interrupted, so this call may not have run, or only in part."
+                    .into();
+            self.record(Record::Tool(ToolResult::new(
+                call,
+                CallStatus::Error,
+                text,
+                Timing::start(),
+            )));
         }
         open
     }
@@ -146,7 +181,9 @@ impl Session {
     /// Drops the last turn and returns its question. The log keeps it.
     pub(crate) fn rewind_turn(&mut self) -> Option<User> {
         let to = turn_start(&self.messages)?;
-        let Message::User(question) = self.messages[to].clone() else { return None };
+        let Message::User(question) = self.messages[to].clone() else {
+            return None;
+        };
         self.record(Record::Rewind { to });
         Some(question)
     }
@@ -159,9 +196,10 @@ impl Session {
                 Record::User(user) if !user.from_agent && line.parent.is_none() => {
                     turns.push((text::one_line(&user.text, 60), Vec::new()))
                 }
-                Record::Snapshot(snapshot) => {
-                    turns.last_mut().into_iter().for_each(|(_, changes)| changes.push(snapshot.clone()))
-                }
+                Record::Snapshot(snapshot) => turns
+                    .last_mut()
+                    .into_iter()
+                    .for_each(|(_, changes)| changes.push(snapshot.clone())),
                 Record::Undone => drop(last_with_changes(&mut turns)),
                 _ => {}
             }
@@ -177,8 +215,14 @@ impl Session {
         let files = undo::restore(&changes)?;
         self.close_open_calls();
         self.record(Record::Undone);
-        let names: Vec<_> = files.iter().map(|file| file.display().to_string()).collect();
-        self.record(Record::User(User::agent_note(format!("[The user undid your changes to {}.]", names.join(", ")))));
+        let names: Vec<_> = files
+            .iter()
+            .map(|file| file.display().to_string())
+            .collect();
+        self.record(Record::User(User::agent_note(format!(
+            "[The user undid your changes to {}.]",
+            names.join(", ")
+        ))));
         Ok(Undone { question, files })
     }
 }
@@ -192,7 +236,8 @@ fn shrink(message: &mut Message, keep: usize) {
     if let Message::Tool(result) = message {
         result.images.clear();
         if result.text.len() > keep + 120 {
-            result.text = text::without_middle(&result.text, keep, "call the tool again if you need them");
+            result.text =
+                text::without_middle(&result.text, keep, "call the tool again if you need them");
         }
     }
 }

@@ -7,9 +7,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::message::{Reply, ToolResult, User};
-use crate::model::Preamble;
-use crate::outcome::Status;
+use crate::types::message::{Reply, ToolResult, User};
+use crate::types::model::Preamble;
+use crate::types::outcome::Status;
 use crate::workspace::undo::Snapshot;
 
 pub const FORMAT_VERSION: u32 = 1;
@@ -88,10 +88,21 @@ pub fn whole_length(bytes: &[u8]) -> usize {
 
 pub fn parse(bytes: &[u8]) -> Result<Vec<Line>> {
     let text = String::from_utf8_lossy(&bytes[..whole_length(bytes)]);
-    let mut lines =
-        text.trim_start_matches('\u{feff}').lines().enumerate().filter(|(_, line)| !line.trim().is_empty()).peekable();
-    let version = lines.peek().and_then(|(_, first)| serde_json::from_str::<Value>(first).ok()?["version"].as_u64());
-    ensure!(version.unwrap_or(0) <= FORMAT_VERSION.into(), "it was saved by a newer agent; upgrade to open it");
+    let mut lines = text
+        .trim_start_matches('\u{feff}')
+        .lines()
+        .enumerate()
+        .filter(|(_, line)| !line.trim().is_empty())
+        .peekable();
+    let version = lines
+        .peek()
+        .and_then(|(_, first)| serde_json::from_str::<Value>(first).ok()?["version"].as_u64());
+    ensure!(
+        version.unwrap_or(0) <= FORMAT_VERSION.into(),
+        "it was saved by a newer agent; upgrade to open it"
+    );
     let damaged = |index: usize| format!("line {} is damaged; mend or delete that line", index + 1);
-    lines.map(|(index, line)| serde_json::from_str(line).with_context(|| damaged(index))).collect()
+    lines
+        .map(|(index, line)| serde_json::from_str(line).with_context(|| damaged(index)))
+        .collect()
 }

@@ -15,7 +15,7 @@ use serde_json::Value;
 use super::Session;
 use super::journal::{Journal, Log};
 use super::record::{self, FORMAT_VERSION, Header, Line, Record};
-use crate::{disk, text};
+use crate::util::{disk, text};
 
 const LONGEST_ID: usize = 128;
 const LOCK_WAIT: Duration = Duration::from_secs(30);
@@ -40,20 +40,33 @@ pub struct Listing {
 
 impl Store {
     pub fn path(&self, id: &str) -> Result<PathBuf> {
-        let plain = id.chars().all(|c| c.is_alphanumeric() || "-_. @+".contains(c)) && !id.starts_with(['.', '-']);
+        let plain = id
+            .chars()
+            .all(|c| c.is_alphanumeric() || "-_. @+".contains(c))
+            && !id.starts_with(['.', '-']);
         let fits = (1..=LONGEST_ID).contains(&id.len());
-        ensure!(plain && fits, "a session's name is up to {LONGEST_ID} bytes of letters, digits, `-`, `_` and `.`");
+        ensure!(
+            plain && fits,
+            "a session's name is up to {LONGEST_ID} bytes of letters, digits, `-`, `_` and `.`"
+        );
         Ok(self.root.join(format!("{id}.jsonl")))
     }
 
     fn existing(&self, id: &str) -> Result<PathBuf> {
         let path = self.path(id)?;
-        ensure!(path.is_file(), "there is no session `{id}`; `agent sessions` lists them");
+        ensure!(
+            path.is_file(),
+            "there is no session `{id}`; `agent sessions` lists them"
+        );
         Ok(path)
     }
 
     pub fn create(&self) -> Session {
-        let id = format!("{}-{:08x}", Timestamp::now().strftime("%Y%m%d"), fastrand::u32(..));
+        let id = format!(
+            "{}-{:08x}",
+            Timestamp::now().strftime("%Y%m%d"),
+            fastrand::u32(..)
+        );
         self.session(&id, None, 0)
     }
 
@@ -65,9 +78,17 @@ impl Store {
         };
         let (store, marked) = (self.clone(), id.to_owned());
         let on_first_write = Some(Box::new(move || store.mark_latest(&marked)) as _);
-        let log =
-            Log { path: self.root.join(format!("{id}.jsonl")), file, length: length as u64, header, on_first_write };
-        Session { journal: Journal::saving_to(log), ..Session::default() }
+        let log = Log {
+            path: self.root.join(format!("{id}.jsonl")),
+            file,
+            length: length as u64,
+            header,
+            on_first_write,
+        };
+        Session {
+            journal: Journal::saving_to(log),
+            ..Session::default()
+        }
     }
 
     pub async fn resume(&self, id: &str, on_wait: impl FnOnce()) -> Result<Session> {
@@ -81,7 +102,8 @@ impl Store {
         let cannot = || format!("cannot open the session {}", path.display());
         let (started, mut on_wait) = (Instant::now(), Some(on_wait));
         let mut file = loop {
-            let file = disk::open_private(&path, OpenOptions::new().read(true).append(true)).with_context(cannot)?;
+            let file = disk::open_private(&path, OpenOptions::new().read(true).append(true))
+                .with_context(cannot)?;
             match file.try_lock() {
                 Ok(()) if file.metadata()?.nlink() > 0 => break file,
                 Err(TryLockError::Error(error)) => return Err(error).with_context(cannot),
@@ -109,19 +131,25 @@ impl Store {
         let fork = self.create();
         let mut lines = original.journal.lines()?;
         lines.retain(|line| !matches!(line.record, Record::Session(_)));
-        lines.iter().for_each(|line| drop(fork.journal.write_line(line.clone())));
+        lines
+            .iter()
+            .for_each(|line| drop(fork.journal.write_line(line.clone())));
         Ok(fork.replay(lines, None))
     }
 
     pub fn read(&self, id: &str) -> Result<Vec<Line>> {
         let path = self.existing(id)?;
-        record::parse(&fs::read(&path)?).with_context(|| format!("cannot read the session {}", path.display()))
+        record::parse(&fs::read(&path)?)
+            .with_context(|| format!("cannot read the session {}", path.display()))
     }
 
     pub fn remove(&self, id: &str) -> Result<()> {
         let path = self.existing(id)?;
         let file = File::open(&path)?;
-        ensure!(file.try_lock().is_ok(), "another run is using the session `{id}`");
+        ensure!(
+            file.try_lock().is_ok(),
+            "another run is using the session `{id}`"
+        );
         let _ = fs::remove_dir_all(super::journal::undo_folder(&path));
         Ok(fs::remove_file(path)?)
     }
@@ -129,60 +157,109 @@ impl Store {
     /// Names the folder's last session, so that finding it does not depend on how many there are.
     fn pointer(&self, terminal_only: bool) -> PathBuf {
         let name = text::fingerprint(self.folder.as_os_str().as_encoded_bytes());
-        self.root.join("latest").join(name + if terminal_only { ".terminal" } else { "" })
+        self.root
+            .join("latest")
+            .join(name + if terminal_only { ".terminal" } else { "" })
     }
 
     fn mark_latest(&self, id: &str) {
         // Padded and written in place: truncating or renaming makes some file systems flush.
         let padded = id.to_owned() + &" ".repeat(LONGEST_ID - id.len());
-        for terminal_only in [false, true].into_iter().filter(|only| !only || self.terminal) {
-            let file = disk::open_private(&self.pointer(terminal_only), OpenOptions::new().write(true));
+        for terminal_only in [false, true]
+            .into_iter()
+            .filter(|only| !only || self.terminal)
+        {
+            let file =
+                disk::open_private(&self.pointer(terminal_only), OpenOptions::new().write(true));
             let _ = file.and_then(|file| file.write_all_at(padded.as_bytes(), 0));
         }
     }
 
     /// The last session of this folder.
     pub fn latest(&self, terminal_only: bool) -> Option<String> {
-        let id = fs::read_to_string(self.pointer(terminal_only)).ok()?.trim_end().to_owned();
+        let id = fs::read_to_string(self.pointer(terminal_only))
+            .ok()?
+            .trim_end()
+            .to_owned();
         if self.existing(&id).is_ok() {
             return Some(id);
         }
-        let mut all = self.newest_first().into_iter().filter_map(|(changed, id)| self.listing(changed, id));
-        all.find(|other| other.folder == self.folder && (other.terminal || !terminal_only)).map(|other| other.id)
+        let mut all = self
+            .newest_first()
+            .into_iter()
+            .filter_map(|(changed, id)| self.listing(changed, id));
+        all.find(|other| other.folder == self.folder && (other.terminal || !terminal_only))
+            .map(|other| other.id)
     }
 
     pub fn newest_first(&self) -> Vec<(SystemTime, String)> {
-        let entries: Vec<_> = fs::read_dir(&self.root).into_iter().flatten().flatten().collect();
+        let entries: Vec<_> = fs::read_dir(&self.root)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .collect();
         let dated = |entry: &fs::DirEntry| {
-            let id = entry.file_name().into_string().ok()?.strip_suffix(".jsonl")?.to_owned();
+            let id = entry
+                .file_name()
+                .into_string()
+                .ok()?
+                .strip_suffix(".jsonl")?
+                .to_owned();
             Some((entry.metadata().ok()?.modified().ok()?, id))
         };
-        let mut sessions = crate::sync::filter_map_on_all_cores(&entries, dated);
+        let mut sessions = crate::util::sync::filter_map_on_all_cores(&entries, dated);
         sessions.sort_unstable_by(|a, b| b.cmp(a));
         sessions
     }
 
     /// Reads only as far as the first question.
     pub fn listing(&self, changed: SystemTime, id: String) -> Option<Listing> {
-        let lines = BufReader::new(File::open(self.path(&id).ok()?).ok()?).lines().map_while(Result::ok);
+        let lines = BufReader::new(File::open(self.path(&id).ok()?).ok()?)
+            .lines()
+            .map_while(Result::ok);
         let mut records = lines.filter_map(|line| serde_json::from_str::<Record>(&line).ok());
-        let Record::Session(Header { folder, terminal, .. }) = records.next()? else { return None };
-        let question = records.find_map(|record| if let Record::User(user) = record { Some(user.text) } else { None });
+        let Record::Session(Header {
+            folder, terminal, ..
+        }) = records.next()?
+        else {
+            return None;
+        };
+        let question = records.find_map(|record| {
+            if let Record::User(user) = record {
+                Some(user.text)
+            } else {
+                None
+            }
+        });
         let title = text::one_line(&question.unwrap_or_default(), 60);
-        Some(Listing { id, updated: changed.try_into().ok()?, folder, title, terminal })
+        Some(Listing {
+            id,
+            updated: changed.try_into().ok()?,
+            folder,
+            title,
+            terminal,
+        })
     }
 
     /// Whether any message of a session holds the phrase.
     pub fn mentions(&self, id: &str, phrase: &Phrase) -> bool {
-        let Some(bytes) = self.path(id).ok().and_then(|path| fs::read(path).ok()) else { return false };
+        let Some(bytes) = self.path(id).ok().and_then(|path| fs::read(path).ok()) else {
+            return false;
+        };
         let in_message = |line: &[u8]| {
             let record = serde_json::from_slice::<Value>(line).unwrap_or_default();
             let mut calls = record["calls"].as_array().into_iter().flatten();
-            let holds = |field: &Value| phrase.plain.is_match(crate::json::plain(field).as_bytes());
+            let holds = |field: &Value| {
+                phrase
+                    .plain
+                    .is_match(crate::util::json::plain(field).as_bytes())
+            };
             holds(&record["text"]) || calls.any(|call| holds(&call["arguments"]))
         };
         phrase.as_json.is_match(&bytes)
-            && bytes.split(|byte| *byte == b'\n').any(|line| phrase.as_json.is_match(line) && in_message(line))
+            && bytes
+                .split(|byte| *byte == b'\n')
+                .any(|line| phrase.as_json.is_match(line) && in_message(line))
     }
 }
 
@@ -195,8 +272,15 @@ pub struct Phrase {
 
 impl Phrase {
     pub fn new(words: &str) -> Result<Self> {
-        let literal = |text: &str| RegexBuilder::new(&regex::escape(text)).case_insensitive(true).build();
+        let literal = |text: &str| {
+            RegexBuilder::new(&regex::escape(text))
+                .case_insensitive(true)
+                .build()
+        };
         let quoted = Value::from(words).to_string();
-        Ok(Self { plain: literal(words)?, as_json: literal(&quoted[1..quoted.len() - 1])? })
+        Ok(Self {
+            plain: literal(words)?,
+            as_json: literal(&quoted[1..quoted.len() - 1])?,
+        })
     }
 }

@@ -8,24 +8,42 @@ use async_trait::async_trait;
 
 use crate::config::Settings;
 use crate::config::endpoint::Choice;
-use crate::message::Reply;
-use crate::model::{Embedder, Failure, Model, ModelError, ModelInfo, Request, Sink};
 use crate::models::fallback::Fallback;
 use crate::models::openai::OpenAi;
 use crate::models::retry::Retrying;
 use crate::models::router::Router;
-use crate::net::Http;
+use crate::types::message::Reply;
+use crate::types::model::{Embedder, Failure, Model, ModelError, ModelInfo, Request, Sink};
+use crate::util::net::Http;
 
 pub fn main(settings: &Settings, http: &Http, notice: &dyn Fn(&str)) -> Result<Arc<dyn Model>> {
     let mut model = build(settings.main_model()?, settings, http)?;
-    let spares: Vec<_> =
-        settings.file.fallback.iter().flatten().filter_map(|name| spare(name, settings, http, notice)).collect();
+    let spares: Vec<_> = settings
+        .file
+        .fallback
+        .iter()
+        .flatten()
+        .filter_map(|name| spare(name, settings, http, notice))
+        .collect();
     if !spares.is_empty() {
         model = Arc::new(Fallback::new(model, spares));
     }
-    if settings.options.model.as_ref().or(settings.file.model.as_ref()).is_some_and(|name| name == "auto") {
-        let small = settings.file.small_model.as_ref().context("-m auto needs `small_model` in the settings")?;
-        model = Arc::new(Router { small: named(small, settings, http)?, main: model });
+    if settings
+        .options
+        .model
+        .as_ref()
+        .or(settings.file.model.as_ref())
+        .is_some_and(|name| name == "auto")
+    {
+        let small = settings
+            .file
+            .small_model
+            .as_ref()
+            .context("-m auto needs `small_model` in the settings")?;
+        model = Arc::new(Router {
+            small: named(small, settings, http)?,
+            main: model,
+        });
     }
     Ok(model)
 }
@@ -35,7 +53,12 @@ pub fn named(name: &str, settings: &Settings, http: &Http) -> Result<Arc<dyn Mod
 }
 
 /// A model that the run can do without.
-pub fn spare(name: &str, settings: &Settings, http: &Http, notice: &dyn Fn(&str)) -> Option<Arc<dyn Model>> {
+pub fn spare(
+    name: &str,
+    settings: &Settings,
+    http: &Http,
+    notice: &dyn Fn(&str),
+) -> Option<Arc<dyn Model>> {
     // `--local` is a promise that nothing leaves the machine.
     if settings.options.local {
         return None;
@@ -49,27 +72,42 @@ fn build(choice: Choice, settings: &Settings, http: &Http) -> Result<Arc<dyn Mod
     match choice {
         Choice::Local(name) => local::chat(name, settings, http),
         Choice::Remote(endpoint) => {
-            let priced = endpoint.price.is_some() || endpoint.provider.is_some_and(|provider| provider.reports_cost);
+            let priced = endpoint.price.is_some()
+                || endpoint
+                    .provider
+                    .is_some_and(|provider| provider.reports_cost);
             let name = endpoint.model.as_deref().unwrap_or("this model");
             ensure!(
                 priced || settings.options.limits.cost.is_none(),
                 "--max-cost needs the price of {name}; set `price` under [models.NAME]"
             );
-            Ok(Arc::new(Retrying::new(OpenAi::new(*endpoint, http.clone()))))
+            Ok(Arc::new(Retrying::new(OpenAi::new(
+                *endpoint,
+                http.clone(),
+            ))))
         }
     }
 }
 
 /// The models that an endpoint lists, each with its window if that is stated.
-pub async fn listed(choice: Choice, settings: &Settings) -> Result<Vec<(String, Option<usize>)>, ModelError> {
-    let Choice::Remote(endpoint) = choice else { return Ok(Vec::new()) };
-    let listed = OpenAi::new(*endpoint, Http::default()).list_models(Duration::from_secs(15)).await;
+pub async fn listed(
+    choice: Choice,
+    settings: &Settings,
+) -> Result<Vec<(String, Option<usize>)>, ModelError> {
+    let Choice::Remote(endpoint) = choice else {
+        return Ok(Vec::new());
+    };
+    let listed = OpenAi::new(*endpoint, Http::default())
+        .list_models(Duration::from_secs(15))
+        .await;
     listed.map_err(|error| error.kind.because(settings.secrets.redact(&error.message)))
 }
 
 /// `None` for a remote one under `--local`.
 pub fn embedder(name: &str, settings: &Settings, http: &Http) -> Result<Option<Arc<dyn Embedder>>> {
-    let embedded = name.starts_with("sentence-transformers/").then(|| Choice::Local(Some(name.to_owned())));
+    let embedded = name
+        .starts_with("sentence-transformers/")
+        .then(|| Choice::Local(Some(name.to_owned())));
     match embedded.map_or_else(|| settings.model_named(name), Ok) {
         Ok(Choice::Local(name)) => local::embedder(name, settings, http).map(Some),
         _ if settings.options.local => Ok(None),
@@ -81,14 +119,21 @@ pub fn embedder(name: &str, settings: &Settings, http: &Http) -> Result<Option<A
 #[cfg(feature = "local")]
 mod local {
     use super::*;
-    use crate::local::{Hub, LocalEmbedder, LocalModel};
+    use crate::models::local::{Hub, LocalEmbedder, LocalModel};
 
     pub fn chat(name: Option<String>, settings: &Settings, http: &Http) -> Result<Arc<dyn Model>> {
         Ok(Arc::new(LocalModel::new(name, Hub::new(settings, http))?))
     }
 
-    pub fn embedder(name: Option<String>, settings: &Settings, http: &Http) -> Result<Arc<dyn Embedder>> {
-        Ok(Arc::new(LocalEmbedder::new(name, Hub::new(settings, http))?))
+    pub fn embedder(
+        name: Option<String>,
+        settings: &Settings,
+        http: &Http,
+    ) -> Result<Arc<dyn Embedder>> {
+        Ok(Arc::new(LocalEmbedder::new(
+            name,
+            Hub::new(settings, http),
+        )?))
     }
 }
 
@@ -107,7 +152,11 @@ pub struct Missing(pub String);
 #[async_trait]
 impl Model for Missing {
     fn info(&self) -> ModelInfo {
-        ModelInfo { name: "none".into(), window: None, small: false }
+        ModelInfo {
+            name: "none".into(),
+            window: None,
+            small: false,
+        }
     }
 
     async fn reply(&self, _: &Request<'_>, _: Sink<'_>) -> Result<Reply, ModelError> {

@@ -6,9 +6,9 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
-use crate::model::ToolSpec;
 use crate::policy::Effect;
 use crate::tool::{CallContext, Exposure, Output, Tool};
+use crate::types::model::ToolSpec;
 
 pub const NAME: &str = "calculator";
 const LONGEST: usize = 4_000;
@@ -39,18 +39,32 @@ impl Tool for Calculator {
     }
 
     async fn call(&self, arguments: &Value, _: &CallContext) -> Result<Output> {
-        let written = super::text(arguments, "expr")?.trim().trim_end_matches(['=', '?', '＝', '？', ' ']).to_owned();
+        let written = super::text(arguments, "expr")?
+            .trim()
+            .trim_end_matches(['=', '?', '＝', '？', ' '])
+            .to_owned();
         let (done, result) = tokio::sync::oneshot::channel();
-        std::thread::Builder::new().stack_size(STACK).spawn(move || done.send(calculate(&written)))?;
+        std::thread::Builder::new()
+            .stack_size(STACK)
+            .spawn(move || done.send(calculate(&written)))?;
         Ok(result.await??.into())
     }
 }
 
 /// The result as `EXPRESSION = VALUE`, which even small models copy right.
 fn calculate(written: &str) -> Result<String> {
-    ensure!(written.len() <= LONGEST, "the expression is over {LONGEST} bytes; work it out in parts");
-    let spoken = written.split(['万', '亿']).skip(1).any(|after| after.starts_with(|c: char| c.is_ascii_digit()));
-    ensure!(!spoken, "write a number such as 1万5 in figures, or as 1.5万");
+    ensure!(
+        written.len() <= LONGEST,
+        "the expression is over {LONGEST} bytes; work it out in parts"
+    );
+    let spoken = written
+        .split(['万', '亿'])
+        .skip(1)
+        .any(|after| after.starts_with(|c: char| c.is_ascii_digit()));
+    ensure!(
+        !spoken,
+        "write a number such as 1万5 in figures, or as 1.5万"
+    );
     let plain = respell(written);
     if let Some(value) = super::dates::calculate(&plain) {
         return Ok(format!("{written} = {}", value?));
@@ -59,15 +73,27 @@ fn calculate(written: &str) -> Result<String> {
         *depth += isize::from(c == '(') - isize::from(c == ')');
         Some(*depth)
     });
-    ensure!(depths.max().unwrap_or(0) <= DEEPEST as isize, "brackets are nested more than {DEEPEST} deep");
+    ensure!(
+        depths.max().unwrap_or(0) <= DEEPEST as isize,
+        "brackets are nested more than {DEEPEST} deep"
+    );
     // A function could call itself until the stack runs out.
-    ensure!(!plain.contains(['\\', ':', 'λ']) && !plain.contains("=>"), "write a plain expression, such as 2*(3+4)");
-    ensure!(!adds_percentage(&plain), "adding a percentage is ambiguous; write 200*(1+10%) or 200+0.1");
+    ensure!(
+        !plain.contains(['\\', ':', 'λ']) && !plain.contains("=>"),
+        "write a plain expression, such as 2*(3+4)"
+    );
+    ensure!(
+        !adds_percentage(&plain),
+        "adding a percentage is ambiguous; write 200*(1+10%) or 200+0.1"
+    );
     let clock = Deadline(Instant::now() + TIME_LIMIT);
     let expression = clock.expand_functions(&with_plain_shares(&plain))?;
     let mut value = clock.evaluate(&expression)?;
     // Ten decimal places say little about a tiny number.
-    if value.trim_start_matches("approx. ").trim_start_matches('-').starts_with("0.0000")
+    if value
+        .trim_start_matches("approx. ")
+        .trim_start_matches('-')
+        .starts_with("0.0000")
         || value.split(' ').take(2).eq(["approx.", "0"])
     {
         value = clock
@@ -76,24 +102,39 @@ fn calculate(written: &str) -> Result<String> {
             .filter(|finer| finer.len() < 30 || !is_trigonometric(&plain))
             .unwrap_or(value);
     }
-    let note = if plain.contains("log(") && !plain.contains(',') { " (log is base 10; ln is natural)" } else { "" };
+    let note = if plain.contains("log(") && !plain.contains(',') {
+        " (log is base 10; ln is natural)"
+    } else {
+        ""
+    };
     Ok(match value.strip_prefix("approx. ") {
         Some(value) => format!("{written} ≈ {value}{note}"),
-        None => format!("{written} = {value}{}{note}", grouped(&value).unwrap_or_default()),
+        None => format!(
+            "{written} = {value}{}{note}",
+            grouped(&value).unwrap_or_default()
+        ),
     })
 }
 
 /// A long whole number again, in thousands. Left to do that themselves, small models add or lose digits.
 fn grouped(value: &str) -> Option<String> {
-    let digits =
-        Some(value).filter(|value| (5..=15).contains(&value.len()) && value.bytes().all(|b| b.is_ascii_digit()))?;
-    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
+    let digits = Some(value).filter(|value| {
+        (5..=15).contains(&value.len()) && value.bytes().all(|b| b.is_ascii_digit())
+    })?;
+    let groups: Vec<_> = digits
+        .as_bytes()
+        .rchunks(3)
+        .rev()
+        .map(String::from_utf8_lossy)
+        .collect();
     Some(format!(" ({})", groups.join(",")))
 }
 
 /// These are computed in floating point, so their tiny results are noise.
 fn is_trigonometric(expression: &str) -> bool {
-    ["sin", "cos", "tan"].iter().any(|name| expression.contains(name))
+    ["sin", "cos", "tan"]
+        .iter()
+        .any(|name| expression.contains(name))
 }
 
 fn respell(written: &str) -> String {
@@ -125,26 +166,43 @@ fn respell(written: &str) -> String {
 
 fn adds_percentage(expression: &str) -> bool {
     expression.match_indices('%').any(|(at, _)| {
-        let is_remainder_or_share =
-            expression[at + 1..].trim_start().starts_with(|c: char| c.is_alphanumeric() || "(*".contains(c));
-        let before = expression[..at].trim_end_matches(|c: char| c.is_ascii_digit() || c == '.' || c == ' ');
+        let is_remainder_or_share = expression[at + 1..]
+            .trim_start()
+            .starts_with(|c: char| c.is_alphanumeric() || "(*".contains(c));
+        let before =
+            expression[..at].trim_end_matches(|c: char| c.is_ascii_digit() || c == '.' || c == ' ');
         let left = before.strip_suffix(['+', '-']).map_or("", str::trim_end);
         let is_factor = left.rsplit(['(', ' ']).next() == Some("1");
-        !is_remainder_or_share && !is_factor && left.ends_with(|c: char| c.is_ascii_digit() || c == ')')
+        !is_remainder_or_share
+            && !is_factor
+            && left.ends_with(|c: char| c.is_ascii_digit() || c == ')')
     })
 }
 
 /// Writes `13%` as `(13/100)` in a product or a quotient. fend takes it for a unit, so `5000*13%` would be 65000% and
 /// `26/13%` would be 2%.
 fn with_plain_shares(expression: &str) -> String {
-    let wants_percentage = expression.replace(' ', "").ends_with("*100%") || expression.trim_end().ends_with(" %");
+    let wants_percentage =
+        expression.replace(' ', "").ends_with("*100%") || expression.trim_end().ends_with(" %");
     let (mut plain, mut rest) = (String::new(), expression);
-    while let Some((before, after)) =
-        rest.split_once('%').filter(|_| expression.contains(['*', '/']) && !wants_percentage)
+    while let Some((before, after)) = rest
+        .split_once('%')
+        .filter(|_| expression.contains(['*', '/']) && !wants_percentage)
     {
-        let (start, number) = before.split_at(before.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.').len());
-        let is_share = !number.is_empty() && !after.trim_start().starts_with(|c: char| c.is_alphanumeric() || c == '(');
-        plain += &if is_share { format!("{start}({number}/100)") } else { format!("{before}%") };
+        let (start, number) = before.split_at(
+            before
+                .trim_end_matches(|c: char| c.is_ascii_digit() || c == '.')
+                .len(),
+        );
+        let is_share = !number.is_empty()
+            && !after
+                .trim_start()
+                .starts_with(|c: char| c.is_alphanumeric() || c == '(');
+        plain += &if is_share {
+            format!("{start}({number}/100)")
+        } else {
+            format!("{before}%")
+        };
         rest = after;
     }
     plain + rest
@@ -152,8 +210,12 @@ fn with_plain_shares(expression: &str) -> String {
 
 /// Whether a comma among these arguments may group thousands, as in `max(1,200, 900)`.
 fn has_unclear_comma(name: &str, arguments: &[&str]) -> bool {
-    let others_are_spaced = arguments.iter().skip(1).any(|argument| argument.starts_with(' '));
-    let could_group = |argument: &&str| argument.bytes().take_while(u8::is_ascii_digit).count() == 3;
+    let others_are_spaced = arguments
+        .iter()
+        .skip(1)
+        .any(|argument| argument.starts_with(' '));
+    let could_group =
+        |argument: &&str| argument.bytes().take_while(u8::is_ascii_digit).count() == 3;
     arguments
         .iter()
         .skip(1)
@@ -172,7 +234,8 @@ impl fend_core::Interrupt for Deadline {
 impl Deadline {
     fn evaluate(&self, expression: &str) -> Result<String> {
         // fend would read `1,5` as 15.
-        let groups_thousands = |after: &str| after.bytes().take_while(u8::is_ascii_digit).count() == 3;
+        let groups_thousands =
+            |after: &str| after.bytes().take_while(u8::is_ascii_digit).count() == 3;
         ensure!(
             expression.split(',').skip(1).all(groups_thousands),
             "a comma is unclear here; write one expression, with a point for decimals"
@@ -187,12 +250,16 @@ impl Deadline {
 
     /// Rewrites the functions of several arguments, which fend lacks.
     fn expand_functions(&self, expression: &str) -> Result<String> {
-        let Some((before, after)) = expression.split_once('(') else { return Ok(expression.to_owned()) };
+        let Some((before, after)) = expression.split_once('(') else {
+            return Ok(expression.to_owned());
+        };
         let (inside, rest) = split_arguments(after).context("a bracket is not closed")?;
         let start = before.trim_end_matches(|c: char| c.is_ascii_alphabetic());
         let name = before[start.len()..].to_lowercase();
-        let takes_several =
-            ["round", "pow", "log", "mod", "min", "max", "sum", "avg", "mean", "average"].contains(&name.as_str());
+        let takes_several = [
+            "round", "pow", "log", "mod", "min", "max", "sum", "avg", "mean", "average",
+        ]
+        .contains(&name.as_str());
         ensure!(
             !(takes_several && has_unclear_comma(&name, &inside)),
             "a comma is unclear here; leave out thousands separators"
@@ -207,12 +274,18 @@ impl Deadline {
             _ => None,
         };
         let parts = if takes_several {
-            listed.unwrap_or(inside).into_iter().map(str::to_owned).collect()
+            listed
+                .unwrap_or(inside)
+                .into_iter()
+                .map(str::to_owned)
+                .collect()
         } else {
             vec![inside.join(",")]
         };
-        let parts =
-            parts.iter().map(|part| Ok(format!("({})", self.expand_functions(part)?))).collect::<Result<Vec<_>>>()?;
+        let parts = parts
+            .iter()
+            .map(|part| Ok(format!("({})", self.expand_functions(part)?)))
+            .collect::<Result<Vec<_>>>()?;
         let call = match (name.as_str(), &parts[..]) {
             ("round", [x, places]) => format!("(round({x}*10^{places})/10^{places})"),
             ("pow", [x, y]) => format!("({x}^{y})"),
@@ -220,16 +293,27 @@ impl Deadline {
             ("mod", [x, y]) => format!("({x} mod {y})"),
             ("sum", _) => format!("({})", parts.join("+")),
             ("avg" | "mean" | "average", _) => format!("(({})/{})", parts.join("+"), parts.len()),
-            ("min" | "max", [first, others @ ..]) => others.iter().try_fold(first.clone(), |best, other| {
-                let smaller =
-                    self.evaluate(&format!("{other}-{best}"))?.trim_start_matches("approx. ").starts_with('-');
-                anyhow::Ok(if smaller == (name == "min") { other.clone() } else { best })
-            })?,
+            ("min" | "max", [first, others @ ..]) => {
+                others.iter().try_fold(first.clone(), |best, other| {
+                    let smaller = self
+                        .evaluate(&format!("{other}-{best}"))?
+                        .trim_start_matches("approx. ")
+                        .starts_with('-');
+                    anyhow::Ok(if smaller == (name == "min") {
+                        other.clone()
+                    } else {
+                        best
+                    })
+                })?
+            }
             ("factorial", [x]) => format!("({x}!)"),
             (_, [x]) => format!("{}{x}", &before[start.len()..]),
             _ => bail!("{name} does not take {} arguments", parts.len()),
         };
-        ensure!(call.len() < LONGEST * 10, "the expression is too intricate; work it out in parts");
+        ensure!(
+            call.len() < LONGEST * 10,
+            "the expression is too intricate; work it out in parts"
+        );
         Ok(format!("{start}{call}{}", self.expand_functions(rest)?))
     }
 }

@@ -11,12 +11,12 @@ use serde_json::Value;
 use crate::agent::gate;
 use crate::config::Environment;
 use crate::config::file::ToolEntry;
-use crate::message::{CallStatus, ToolCall};
-use crate::model::ToolSpec;
-use crate::net::Http;
 use crate::policy::Effect;
-use crate::sync::Locked;
 use crate::tool::{CallContext, Output, Tool};
+use crate::types::message::{CallStatus, ToolCall};
+use crate::types::model::ToolSpec;
+use crate::util::net::Http;
+use crate::util::sync::Locked;
 
 const DEFAULT_TIMEOUT_SECONDS: f64 = 30.0;
 /// After this many outages in a row, calls fail at once for a while.
@@ -50,7 +50,13 @@ pub struct Configured {
 
 impl Configured {
     pub fn new(name: String, entry: ToolEntry, environment: Arc<Environment>, http: Http) -> Self {
-        Self { name, entry, environment, http, outages: Mutex::new((0, Instant::now())) }
+        Self {
+            name,
+            entry,
+            environment,
+            http,
+            outages: Mutex::new((0, Instant::now())),
+        }
     }
 
     pub(super) fn time_limit(&self) -> Duration {
@@ -59,18 +65,33 @@ impl Configured {
 
     /// The value for a placeholder, if `name` is a parameter. One that was left out is `null`.
     pub(super) fn argument<'a>(&self, name: &str, arguments: &'a Value) -> Option<&'a Value> {
-        self.entry.parameters.as_ref()?["properties"].get(name).map(|_| &arguments[name])
+        self.entry.parameters.as_ref()?["properties"]
+            .get(name)
+            .map(|_| &arguments[name])
     }
 
     async fn call_with_retries(&self, arguments: &Value, cx: &CallContext) -> Result<String> {
         let (failures, last) = *self.outages.locked();
         if failures >= BREAKER_FAILURES && last.elapsed() < BREAKER_REST {
             let rest = BREAKER_REST.saturating_sub(last.elapsed()).as_secs() + 1;
-            let message =
-                format!("{} is down: it failed {failures} times in a row, and is tried again in {rest} s", self.name);
-            return Err(Outage { message, may_have_run: false }.into());
+            let message = format!(
+                "{} is down: it failed {failures} times in a row, and is tried again in {rest} s",
+                self.name
+            );
+            return Err(Outage {
+                message,
+                may_have_run: false,
+            }
+            .into());
         }
-        let (retries, mut tries) = (if self.entry.read_only { self.entry.retries.unwrap_or(2) } else { 0 }, 0);
+        let (retries, mut tries) = (
+            if self.entry.read_only {
+                self.entry.retries.unwrap_or(2)
+            } else {
+                0
+            },
+            0,
+        );
         loop {
             let started = Instant::now();
             let result = match &self.entry.url {
@@ -79,16 +100,22 @@ impl Configured {
             };
             let is_outage = result.as_ref().is_err_and(|error| error.is::<Outage>());
             // Unless the settings ask for retries, one wait for the whole timeout is enough.
-            let worth_another =
-                tries < retries && (self.entry.retries.is_some() || started.elapsed() < self.time_limit());
+            let worth_another = tries < retries
+                && (self.entry.retries.is_some() || started.elapsed() < self.time_limit());
             if !(worth_another
-                && (is_outage || (result.is_err() && self.entry.url.is_none() && self.entry.retries.is_some())))
+                && (is_outage
+                    || (result.is_err()
+                        && self.entry.url.is_none()
+                        && self.entry.retries.is_some())))
             {
                 let mut outages = self.outages.locked();
                 *outages = (if is_outage { outages.0 + 1 } else { 0 }, Instant::now());
                 return result;
             }
-            tokio::time::sleep(Duration::from_millis(fastrand::u64(100..200) << tries.min(5))).await;
+            tokio::time::sleep(Duration::from_millis(
+                fastrand::u64(100..200) << tries.min(5),
+            ))
+            .await;
             tries += 1;
         }
     }
@@ -105,7 +132,11 @@ impl Configured {
 #[async_trait]
 impl Tool for Configured {
     fn spec(&self) -> ToolSpec {
-        ToolSpec::new(&self.name, &self.entry.description, self.entry.parameters.clone().unwrap_or_default())
+        ToolSpec::new(
+            &self.name,
+            &self.entry.description,
+            self.entry.parameters.clone().unwrap_or_default(),
+        )
     }
 
     fn timeout(&self) -> Option<Duration> {
@@ -120,7 +151,10 @@ impl Tool for Configured {
                 wants: None,
             });
         }
-        Ok(Effect::Own { read_only: self.entry.read_only, group: None })
+        Ok(Effect::Own {
+            read_only: self.entry.read_only,
+            group: None,
+        })
     }
 
     async fn call(&self, arguments: &Value, cx: &CallContext) -> Result<Output> {
@@ -128,16 +162,28 @@ impl Tool for Configured {
             Ok(text) => return Ok(text.into()),
             Err(error) => error,
         };
-        let Some(spare) = self.entry.fallback.as_ref().filter(|_| self.may_fall_back(&error)) else {
+        let Some(spare) = self
+            .entry
+            .fallback
+            .as_ref()
+            .filter(|_| self.may_fall_back(&error))
+        else {
             return Err(error);
         };
-        let result = Box::pin(gate::pass(ToolCall::parse("", spare, &arguments.to_string()), cx.clone())).await;
+        let result = Box::pin(gate::pass(
+            ToolCall::parse("", spare, &arguments.to_string()),
+            cx.clone(),
+        ))
+        .await;
         match result.status {
             CallStatus::Ok => Ok(Output {
                 text: format!("[from {spare}, as {} failed]\n{}", self.name, result.text),
                 images: result.images,
             }),
-            _ => Err(anyhow!("{error:#}\nIts fallback {spare} failed too. {}", result.text)),
+            _ => Err(anyhow!(
+                "{error:#}\nIts fallback {spare} failed too. {}",
+                result.text
+            )),
         }
     }
 }

@@ -9,11 +9,16 @@ To subtract plain numbers, put spaces around the signs";
 
 /// The value of `expression`, or `None` if it has no date in it, or only fend's own kind, which begins with `@`.
 pub fn calculate(expression: &str) -> Option<Result<String>> {
-    if let Some(value) = sum(&expression.replace(['(', ')', '@', '"', '\''], "").replace('/', "-")) {
+    if let Some(value) = sum(&expression
+        .replace(['(', ')', '@', '"', '\''], "")
+        .replace('/', "-"))
+    {
         return Some(Ok(value));
     }
     let mut words = expression.split(|c: char| !c.is_ascii_digit() && !"-.@".contains(c));
-    words.any(|word| word.len() == "2027-01-04".len() && leading_date(word).is_some()).then(|| Err(anyhow!(FORMS)))
+    words
+        .any(|word| word.len() == "2027-01-04".len() && leading_date(word).is_some())
+        .then(|| Err(anyhow!(FORMS)))
 }
 
 /// A year, a month and a day that need not exist, and the text after them.
@@ -30,9 +35,14 @@ fn sum(expression: &str) -> Option<String> {
     let (date, rest) = leading_date(expression)?;
     let (date, (sign, other)) = (real(date)?, rest.split_at_checked(1)?);
     if let ("-", Some((earlier, "" | "in days" | "to days"))) = (sign, leading_date(other)) {
-        return Some(format!("{} days", date.since(real(earlier)?).ok()?.get_days()));
+        return Some(format!(
+            "{} days",
+            date.since(real(earlier)?).ok()?.get_days()
+        ));
     }
-    let in_whole_days = ["day", "week", "month", "year"].iter().any(|unit| other.trim_end_matches('s').ends_with(unit));
+    let in_whole_days = ["day", "week", "month", "year"]
+        .iter()
+        .any(|unit| other.trim_end_matches('s').ends_with(unit));
     let span: Span = other.trim().parse().ok().filter(|_| in_whole_days)?;
     let day = match sign {
         "+" => date.checked_add(span),

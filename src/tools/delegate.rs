@@ -11,10 +11,10 @@ use serde_json::{Value, json};
 
 use crate::agent::Agent;
 use crate::agent::turn::Input;
-use crate::model::{Model, ToolSpec};
 use crate::policy::Effect;
 use crate::session::Session;
 use crate::tool::{CallContext, Exposure, Output, Tool};
+use crate::types::model::{Model, ToolSpec};
 
 pub const NAME: &str = "delegate";
 
@@ -37,8 +37,13 @@ impl Tool for Delegate {
         let mut description = "Give a large, separate task to a sub-agent that sees only `task`, and get its result. Several run at once.".to_owned();
         let mut properties = json!({"task": "string"});
         if !self.roles.is_empty() {
-            description.extend(self.roles.iter().map(|(name, role)| format!("\n{name}: {}", role.description)));
-            properties["agent"] = json!({"type": "string", "enum": self.roles.keys().collect::<Vec<_>>()});
+            description.extend(
+                self.roles
+                    .iter()
+                    .map(|(name, role)| format!("\n{name}: {}", role.description)),
+            );
+            properties["agent"] =
+                json!({"type": "string", "enum": self.roles.keys().collect::<Vec<_>>()});
         }
         ToolSpec::new(NAME, &description, super::parameters(properties, &["task"]))
     }
@@ -58,19 +63,36 @@ impl Tool for Delegate {
     async fn call(&self, arguments: &Value, cx: &CallContext) -> Result<Output> {
         let role = super::optional_text(arguments, "agent").and_then(|name| self.roles.get(name));
         let in_role = |name: &str| {
-            role.and_then(|role| role.tools.as_ref()).is_none_or(|tools| crate::registry::is_among(name, tools))
+            role.and_then(|role| role.tools.as_ref())
+                .is_none_or(|tools| crate::tool::registry::is_among(name, tools))
         };
         let mut agent = self.helper.clone();
-        agent.model = agent.small_model.clone().unwrap_or_else(|| cx.model.clone());
+        agent.model = agent
+            .small_model
+            .clone()
+            .unwrap_or_else(|| cx.model.clone());
         agent.policy = cx.policy.clone();
-        agent.tools = cx.tools.subset(|name| name != NAME && name != super::plan::NAME && in_role(name));
+        agent.tools = cx
+            .tools
+            .subset(|name| name != NAME && name != super::plan::NAME && in_role(name));
         if let Some(role) = role {
-            agent.instructions = format!("{}\n\n{}", agent.instructions, role.instructions).trim().to_owned();
+            agent.instructions = format!("{}\n\n{}", agent.instructions, role.instructions)
+                .trim()
+                .to_owned();
             agent.model = role.model.clone().unwrap_or(agent.model);
         }
         let _place = cx.run.sub_agents.acquire().await?;
         let mut session = Session::nested(cx.journal.under(&cx.call_id));
-        let outcome = agent.run(&mut session, Input::untrusted(super::text(arguments, "task")?), &cx.run.child()).await;
-        Ok(outcome.into_answer().context("the sub-agent did not finish")?.into())
+        let outcome = agent
+            .run(
+                &mut session,
+                Input::untrusted(super::text(arguments, "task")?),
+                &cx.run.child(),
+            )
+            .await;
+        Ok(outcome
+            .into_answer()
+            .context("the sub-agent did not finish")?
+            .into())
     }
 }

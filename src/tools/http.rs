@@ -7,10 +7,14 @@ use reqwest::{Method, Url};
 use serde_json::Value;
 
 use super::configured::{Configured, Outage};
-use crate::{json, net, template, text};
+use crate::util::{json, net, template, text};
 
 const LARGEST_MB: usize = 10;
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'_')
+    .remove(b'.')
+    .remove(b'~');
 
 impl Configured {
     pub(super) async fn request(&self, url_template: &str, arguments: &Value) -> Result<String> {
@@ -21,11 +25,15 @@ impl Configured {
             self.environment.expand_with(text, |part| {
                 template::fill(part, |name| {
                     rest.shift_remove(name);
-                    Ok(self.argument(name, arguments).map(|value| encode(&json::plain(value))))
+                    Ok(self
+                        .argument(name, arguments)
+                        .map(|value| encode(&json::plain(value))))
                 })
             })
         };
-        let filled = fill(url_template, |value| utf8_percent_encode(value, RESERVED).to_string())?;
+        let filled = fill(url_template, |value| {
+            utf8_percent_encode(value, RESERVED).to_string()
+        })?;
         let odd_segments = |url: &str| {
             url.split('?')
                 .take(1)
@@ -34,10 +42,23 @@ impl Configured {
                 .count()
         };
         let expected = odd_segments(&self.environment.expand(url_template)?);
-        ensure!(odd_segments(&filled) == expected, "an argument in the path may not be empty, `.` or `..`");
+        ensure!(
+            odd_segments(&filled) == expected,
+            "an argument in the path may not be empty, `.` or `..`"
+        );
         let url = Url::parse(&filled).context("the tool's url is not valid")?;
-        let method: Method = self.entry.method.as_deref().unwrap_or("GET").to_uppercase().parse()?;
-        let mut request = self.http.client(&url)?.request(method.clone(), url).timeout(self.time_limit());
+        let method: Method = self
+            .entry
+            .method
+            .as_deref()
+            .unwrap_or("GET")
+            .to_uppercase()
+            .parse()?;
+        let mut request = self
+            .http
+            .client(&url)?
+            .request(method.clone(), url)
+            .timeout(self.time_limit());
         for (name, value) in &self.entry.headers {
             let value = HeaderValue::try_from(fill(value, str::to_owned)?)
                 .with_context(|| format!("the value for the header {name} has a line break"))?;
@@ -45,29 +66,44 @@ impl Configured {
         }
         request = if matches!(method, Method::GET | Method::HEAD | Method::DELETE) {
             let values = |value: &Value| {
-                value
-                    .as_array()
-                    .map_or_else(|| vec![json::plain(value)], |items| items.iter().map(json::plain).collect())
+                value.as_array().map_or_else(
+                    || vec![json::plain(value)],
+                    |items| items.iter().map(json::plain).collect(),
+                )
             };
             request.query(
                 &rest
                     .iter()
-                    .flat_map(|(name, value)| values(value).into_iter().map(move |value| (name, value)))
+                    .flat_map(|(name, value)| {
+                        values(value).into_iter().map(move |value| (name, value))
+                    })
                     .collect::<Vec<_>>(),
             )
         } else {
             request.json(&rest)
         };
-        let response = request
-            .send()
-            .await
-            .map_err(|error| Outage { may_have_run: !error.is_connect(), message: net::explain(error).to_string() })?;
+        let response = request.send().await.map_err(|error| Outage {
+            may_have_run: !error.is_connect(),
+            message: net::explain(error).to_string(),
+        })?;
         let (status, content_type) = (response.status(), net::content_type(&response));
-        let body = net::decode(&net::read_body(response, LARGEST_MB).await?, &content_type).into_owned();
-        let failure = format!("the service answered {status}: {}", text::head(&body, 2_000));
+        let body =
+            net::decode(&net::read_body(response, LARGEST_MB).await?, &content_type).into_owned();
+        let failure = format!(
+            "the service answered {status}: {}",
+            text::head(&body, 2_000)
+        );
         match status.as_u16() {
-            200..=299 => Ok(if body.is_empty() { status.to_string() } else { body }),
-            408 | 429 | 500.. => Err(Outage { message: failure, may_have_run: true }.into()),
+            200..=299 => Ok(if body.is_empty() {
+                status.to_string()
+            } else {
+                body
+            }),
+            408 | 429 | 500.. => Err(Outage {
+                message: failure,
+                may_have_run: true,
+            }
+            .into()),
             _ => bail!(failure),
         }
     }

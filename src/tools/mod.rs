@@ -17,8 +17,8 @@ pub mod weather;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use crate::net::Http;
-use crate::registry::Registry;
+use crate::tool::registry::Registry;
+use crate::util::net::Http;
 
 /// Registers the tools that need nothing but the network and the workspace.
 pub fn register_built_in(registry: &Registry, http: &Http, weather_url: Option<&str>) {
@@ -39,7 +39,12 @@ pub fn register_built_in(registry: &Registry, http: &Http, weather_url: Option<&
 
 /// The schema of an arguments object. A property may be given by its type alone.
 pub fn parameters(mut properties: Value, required: &[&str]) -> Value {
-    for property in properties.as_object_mut().into_iter().flat_map(|all| all.values_mut()).filter(|p| p.is_string()) {
+    for property in properties
+        .as_object_mut()
+        .into_iter()
+        .flat_map(|all| all.values_mut())
+        .filter(|p| p.is_string())
+    {
         *property = json!({"type": property.take()});
     }
     let mut schema = json!({"type": "object", "properties": properties});
@@ -51,14 +56,19 @@ pub fn parameters(mut properties: Value, required: &[&str]) -> Value {
 
 /// A required string argument.
 pub fn text<'a>(arguments: &'a Value, name: &str) -> Result<&'a str> {
-    arguments[name].as_str().with_context(|| format!("`{name}` is missing"))
+    arguments[name]
+        .as_str()
+        .with_context(|| format!("`{name}` is missing"))
 }
 
 /// An optional string argument. Models often send an empty one for none.
 pub fn optional_text<'a>(arguments: &'a Value, name: &str) -> Option<&'a str> {
-    arguments[name].as_str().map(str::trim).filter(|text| !text.is_empty())
+    arguments[name]
+        .as_str()
+        .map(str::trim)
+        .filter(|text| !text.is_empty())
 }
 
 pub fn number(arguments: &Value, name: &str) -> Option<usize> {
-    crate::json::plain(&arguments[name]).parse().ok()
+    crate::util::json::plain(&arguments[name]).parse().ok()
 }

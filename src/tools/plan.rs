@@ -4,11 +4,11 @@ use anyhow::Result;
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
-use crate::event::Event;
-use crate::model::ToolSpec;
 use crate::policy::Effect;
 use crate::session::PLAN;
 use crate::tool::{CallContext, Exposure, Output, Tool};
+use crate::types::event::Event;
+use crate::types::model::ToolSpec;
 
 pub const NAME: &str = "update_plan";
 
@@ -17,8 +17,7 @@ pub struct UpdatePlan;
 #[async_trait]
 impl Tool for UpdatePlan {
     fn spec(&self) -> ToolSpec {
-        let description =
-            "Show a checklist for a long task; resend it as you go. Prefix steps with [x] done or [>] doing.";
+        let description = "Show a checklist for a long task; resend it as you go. Prefix steps with [x] done or [>] doing.";
         let steps = json!({"steps": {"type": "array", "items": {"type": "string"}}});
         ToolSpec::new(NAME, description, super::parameters(steps, &["steps"]))
     }
@@ -32,9 +31,24 @@ impl Tool for UpdatePlan {
     }
 
     async fn call(&self, arguments: &Value, cx: &CallContext) -> Result<Output> {
-        let steps = arguments["steps"].as_array().into_iter().flatten().filter_map(Value::as_str).map(str::trim);
-        let marked = |step: &str| if step.starts_with('[') { step.to_owned() } else { format!("[ ] {step}") };
-        let plan = cx.policy.secrets.redact(&steps.map(marked).collect::<Vec<_>>().join("\n")).into_owned();
+        let steps = arguments["steps"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_str)
+            .map(str::trim);
+        let marked = |step: &str| {
+            if step.starts_with('[') {
+                step.to_owned()
+            } else {
+                format!("[ ] {step}")
+            }
+        };
+        let plan = cx
+            .policy
+            .secrets
+            .redact(&steps.map(marked).collect::<Vec<_>>().join("\n"))
+            .into_owned();
         cx.run.emit(Event::Plan { text: &plan });
         cx.journal.set_note(PLAN, plan.as_str().into());
         Ok(format!("The plan is shown:\n{plan}").into())

@@ -6,10 +6,10 @@ use anyhow::{Result, bail};
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
-use crate::model::ToolSpec;
 use crate::policy::{Effect, GENERAL_RIGHTS};
 use crate::sandbox::Access;
 use crate::tool::{CallContext, Exposure, Output, Tool};
+use crate::types::model::ToolSpec;
 
 const DEFAULT_SECONDS: f64 = 120.0;
 const MOST_SECONDS: f64 = 3_600.0;
@@ -40,8 +40,13 @@ impl Tool for Shell {
             "timeout_s": "number",
             "needs": {"type": "string", "enum": GENERAL_RIGHTS, "description": "right to request if the sandbox blocked it"},
         });
-        let description = "Run a bash command in a sandbox, with no stdin. Use for git, tests and programs.";
-        ToolSpec::new("shell", description, super::parameters(properties, &["command"]))
+        let description =
+            "Run a bash command in a sandbox, with no stdin. Use for git, tests and programs.";
+        ToolSpec::new(
+            "shell",
+            description,
+            super::parameters(properties, &["command"]),
+        )
     }
 
     fn exposure(&self) -> Exposure {
@@ -54,19 +59,40 @@ impl Tool for Shell {
 
     fn effect(&self, arguments: &Value, _: &CallContext) -> Result<Effect> {
         let wants = super::optional_text(arguments, "needs").map(str::to_owned);
-        Ok(Effect::Command { text: super::text(arguments, "command")?.to_owned(), wants })
+        Ok(Effect::Command {
+            text: super::text(arguments, "command")?.to_owned(),
+            wants,
+        })
     }
 
     async fn call(&self, arguments: &Value, cx: &CallContext) -> Result<Output> {
-        let seconds = arguments["timeout_s"].as_f64().filter(|s| *s > 0.0).unwrap_or(DEFAULT_SECONDS).min(MOST_SECONDS);
-        let (sandbox, access) = (&cx.policy.sandbox, cx.policy.access(super::optional_text(arguments, "needs")));
-        let process = sandbox.spawn(sandbox.shell(super::text(arguments, "command")?, access), access).await?;
-        let finished = process.finish(b"", Duration::from_secs_f64(seconds), cx.result_limit / 2).await?;
+        let seconds = arguments["timeout_s"]
+            .as_f64()
+            .filter(|s| *s > 0.0)
+            .unwrap_or(DEFAULT_SECONDS)
+            .min(MOST_SECONDS);
+        let (sandbox, access) = (
+            &cx.policy.sandbox,
+            cx.policy.access(super::optional_text(arguments, "needs")),
+        );
+        let process = sandbox
+            .spawn(
+                sandbox.shell(super::text(arguments, "command")?, access),
+                access,
+            )
+            .await?;
+        let finished = process
+            .finish(b"", Duration::from_secs_f64(seconds), cx.result_limit / 2)
+            .await?;
         let mut report = finished.report();
         if finished.status.is_none() {
             report += &format!("\n[the limit was {seconds} s; raise timeout_s if it needs longer]");
         }
-        let complaints = if finished.succeeded() { &finished.stderr } else { &report };
+        let complaints = if finished.succeeded() {
+            &finished.stderr
+        } else {
+            &report
+        };
         if !access.all && REFUSALS.iter().any(|refusal| complaints.contains(refusal)) {
             report += &sandbox_hint(access);
         }
@@ -84,7 +110,11 @@ fn sandbox_hint(access: Access) -> String {
         (access.read, "read (outside the workspace)"),
         (false, "all (secrets, or anything else)"),
     ];
-    let missing: Vec<_> = rights.iter().filter(|(granted, _)| !granted).map(|(_, right)| *right).collect();
+    let missing: Vec<_> = rights
+        .iter()
+        .filter(|(granted, _)| !granted)
+        .map(|(_, right)| *right)
+        .collect();
     format!(
         "\n[Secret files and git's settings are closed on purpose, so give git the paths that you mean; any other output stands. If the sandbox stopped something that you need, call again with `needs` set to: {}. The user grants these with --allow]",
         missing.join(", ")

@@ -8,11 +8,11 @@ use async_trait::async_trait;
 use reqwest::Url;
 use serde_json::{Value, json};
 
-use crate::model::ToolSpec;
-use crate::net::{self, Http};
 use crate::policy::Effect;
-use crate::text::is_cjk;
 use crate::tool::{CallContext, Exposure, Output, Tool};
+use crate::types::model::ToolSpec;
+use crate::util::net::{self, Http};
+use crate::util::text::is_cjk;
 
 pub const NAME: &str = "get_weather";
 const CREDIT: &str = "Weather data by Open-Meteo.com (https://open-meteo.com, CC BY 4.0)";
@@ -25,7 +25,12 @@ pub struct Weather {
 
 impl Weather {
     pub fn new(http: Http, own_server: Option<&str>) -> Self {
-        let base = |public| own_server.unwrap_or(public).trim_end_matches('/').trim_end_matches("/v1");
+        let base = |public| {
+            own_server
+                .unwrap_or(public)
+                .trim_end_matches('/')
+                .trim_end_matches("/v1")
+        };
         Self {
             http,
             search_url: format!("{}/v1/search", base("https://geocoding-api.open-meteo.com")),
@@ -35,14 +40,21 @@ impl Weather {
 
     async fn get(&self, url: &str, query: &[(&str, &str)]) -> Result<Value> {
         let url = Url::parse_with_params(url, query).context("AGENT_WEATHER_URL is not a URL")?;
-        let response =
-            self.http.client(&url)?.get(url).timeout(Duration::from_secs(10)).send().await.map_err(net::explain)?;
+        let response = self
+            .http
+            .client(&url)?
+            .get(url)
+            .timeout(Duration::from_secs(10))
+            .send()
+            .await
+            .map_err(net::explain)?;
         let status = response.status();
-        let body: Value = serde_json::from_slice(&net::read_body(response, 2).await?).unwrap_or_default();
+        let body: Value =
+            serde_json::from_slice(&net::read_body(response, 2).await?).unwrap_or_default();
         ensure!(
             status.is_success() && body.is_object(),
             "the weather service failed ({status}) {}",
-            crate::json::plain(&body["reason"])
+            crate::util::json::plain(&body["reason"])
         );
         Ok(body)
     }
@@ -53,21 +65,44 @@ impl Weather {
         let (name, region) = (name.trim(), region.trim().to_lowercase());
         let chinese = name.chars().any(is_cjk);
         // The language also picks which names are searched, and big cities are filed with or without 市.
-        let short = name.rsplit('省').next().unwrap_or(name).trim_end_matches('市');
-        let spellings = if chinese { vec![short.to_owned(), format!("{short}市")] } else { vec![name.to_owned()] };
+        let short = name
+            .rsplit('省')
+            .next()
+            .unwrap_or(name)
+            .trim_end_matches('市');
+        let spellings = if chinese {
+            vec![short.to_owned(), format!("{short}市")]
+        } else {
+            vec![name.to_owned()]
+        };
         let language = if chinese { "zh" } else { "en" };
         let search = async |name: &String| {
-            self.get(&self.search_url, &[("name", name), ("language", language), ("count", "20")]).await
+            self.get(
+                &self.search_url,
+                &[("name", name), ("language", language), ("count", "20")],
+            )
+            .await
         };
         let replies = futures_util::future::try_join_all(spellings.iter().map(&search)).await?;
         let rank = |place: &&Value| {
             let field = |name: &str| place[name].as_str().unwrap_or_default().to_lowercase();
             let in_region = !region.is_empty()
                 && (field("country_code") == region
-                    || ["country", "admin1"].iter().any(|f| field(f).starts_with(&region)));
-            (in_region, spellings.iter().any(|name| name.to_lowercase() == field("name")), place["population"].as_u64())
+                    || ["country", "admin1"]
+                        .iter()
+                        .any(|f| field(f).starts_with(&region)));
+            (
+                in_region,
+                spellings
+                    .iter()
+                    .any(|name| name.to_lowercase() == field("name")),
+                place["population"].as_u64(),
+            )
         };
-        let places = replies.iter().filter_map(|reply| reply["results"].as_array()).flatten();
+        let places = replies
+            .iter()
+            .filter_map(|reply| reply["results"].as_array())
+            .flatten();
         let best = places.rev().max_by_key(rank).cloned();
         best.with_context(|| {
             format!("no place called `{city}` was found; try its name in English or pinyin, or a larger city nearby")
@@ -96,15 +131,27 @@ impl Tool for Weather {
 
     async fn call(&self, arguments: &Value, _: &CallContext) -> Result<Output> {
         let city = super::text(arguments, "city")?;
-        ensure!((1..=100).contains(&city.trim().len()), "`city` must be the name of a place");
+        ensure!(
+            (1..=100).contains(&city.trim().len()),
+            "`city` must be the name of a place"
+        );
         let place = self.find(city).await?;
-        let days = super::number(arguments, "days").unwrap_or(2).clamp(1, 16).to_string();
-        let (latitude, longitude) = (place["latitude"].to_string(), place["longitude"].to_string());
+        let days = super::number(arguments, "days")
+            .unwrap_or(2)
+            .clamp(1, 16)
+            .to_string();
+        let (latitude, longitude) = (
+            place["latitude"].to_string(),
+            place["longitude"].to_string(),
+        );
         let query = [
             ("latitude", latitude.as_str()),
             ("longitude", &longitude),
             ("current", "temperature_2m,weather_code,wind_speed_10m"),
-            ("daily", "weather_code,temperature_2m_max,temperature_2m_min,precipitation_probability_max"),
+            (
+                "daily",
+                "weather_code,temperature_2m_max,temperature_2m_min,precipitation_probability_max",
+            ),
             ("timezone", "auto"),
             ("forecast_days", &days),
         ];
@@ -113,28 +160,54 @@ impl Tool for Weather {
 }
 
 fn report(place: &Value, forecast: &Value) -> Result<String> {
-    let mut names: Vec<_> = ["name", "admin1", "country"].iter().filter_map(|field| place[field].as_str()).collect();
+    let mut names: Vec<_> = ["name", "admin1", "country"]
+        .iter()
+        .filter_map(|field| place[field].as_str())
+        .collect();
     names.dedup();
     let (now, daily) = (&forecast["current"], &forecast["daily"]);
-    ensure!(now["temperature_2m"].is_number() || daily["time"].is_array(), "the weather service sent no forecast");
+    ensure!(
+        now["temperature_2m"].is_number() || daily["time"].is_array(),
+        "the weather service sent no forecast"
+    );
     let facts = |code: &Value, figures: &[(&str, &Value, &str)]| {
         let known = figures
             .iter()
             .filter(|(_, value, _)| value.is_number())
             .map(|(label, value, unit)| format!("{label}{value}{unit}"));
-        code.as_u64().and_then(sky).map(str::to_owned).into_iter().chain(known).collect::<Vec<_>>().join(", ")
+        code.as_u64()
+            .and_then(sky)
+            .map(str::to_owned)
+            .into_iter()
+            .chain(known)
+            .collect::<Vec<_>>()
+            .join(", ")
     };
-    let current =
-        facts(&now["weather_code"], &[("", &now["temperature_2m"], "°C"), ("wind ", &now["wind_speed_10m"], " km/h")]);
+    let current = facts(
+        &now["weather_code"],
+        &[
+            ("", &now["temperature_2m"], "°C"),
+            ("wind ", &now["wind_speed_10m"], " km/h"),
+        ],
+    );
     let mut report = format!("Weather in {} now: {current}\n", names.join(", "));
     for (day, date) in daily["time"].as_array().into_iter().flatten().enumerate() {
         let figures = [
             ("low ", &daily["temperature_2m_min"][day], "°C"),
             ("high ", &daily["temperature_2m_max"][day], "°C"),
-            ("chance of rain ", &daily["precipitation_probability_max"][day], "%"),
+            (
+                "chance of rain ",
+                &daily["precipitation_probability_max"][day],
+                "%",
+            ),
         ];
         let name = ["Today ", "Tomorrow "].get(day).unwrap_or(&"");
-        writeln!(report, "{name}{}: {}", crate::json::plain(date), facts(&daily["weather_code"][day], &figures))?;
+        writeln!(
+            report,
+            "{name}{}: {}",
+            crate::util::json::plain(date),
+            facts(&daily["weather_code"][day], &figures)
+        )?;
     }
     Ok(report + CREDIT)
 }

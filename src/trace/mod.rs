@@ -5,11 +5,11 @@ pub mod otlp;
 use anyhow::{Context, Result};
 use serde::Serialize;
 
-use crate::message::{Reply, Timing, ToolCall, ToolResult, Usage, ms_between};
 use crate::models::openai;
-use crate::outcome::Status;
 use crate::session::Session;
 use crate::session::record::{Line, Record};
+use crate::types::message::{Reply, Timing, ToolCall, ToolResult, Usage, ms_between};
+use crate::types::outcome::Status;
 
 #[derive(Serialize)]
 pub struct TurnTrace<'a> {
@@ -72,7 +72,10 @@ pub fn turns(lines: &[Line]) -> Vec<TurnTrace<'_>> {
             _ => None,
         };
         if let Some((question, started)) = starts {
-            let timing = Timing { started, ..Timing::default() };
+            let timing = Timing {
+                started,
+                ..Timing::default()
+            };
             turns.push(TurnTrace {
                 question,
                 timing,
@@ -84,30 +87,46 @@ pub fn turns(lines: &[Line]) -> Vec<TurnTrace<'_>> {
             });
         }
         steps += usize::from(matches!(line.record, Record::Assistant(_)));
-        let Some(turn) = turns.last_mut().filter(|turn| turn.status.is_none()) else { continue };
+        let Some(turn) = turns.last_mut().filter(|turn| turn.status.is_none()) else {
+            continue;
+        };
         turn.timing.ms = ms_between(turn.timing.started, line.at);
         if let Record::Assistant(reply) | Record::Aside { reply, .. } = &line.record {
             turn.usage += reply.usage;
         }
         let children = match &line.record {
-            Record::Tool(result) if line.parent.is_none() => nested.remove(result.id.as_str()).unwrap_or_default(),
+            Record::Tool(result) if line.parent.is_none() => {
+                nested.remove(result.id.as_str()).unwrap_or_default()
+            }
             _ => Vec::new(),
         };
-        let spans = line.parent.as_deref().map_or(&mut turn.spans, |parent| nested.entry(parent).or_default());
-        let last_reply = spans
-            .iter()
-            .rev()
-            .find_map(|span| if let Work::Step { reply, .. } = span.work { Some(reply) } else { None });
+        let spans = line
+            .parent
+            .as_deref()
+            .map_or(&mut turn.spans, |parent| nested.entry(parent).or_default());
+        let last_reply = spans.iter().rev().find_map(|span| {
+            if let Work::Step { reply, .. } = span.work {
+                Some(reply)
+            } else {
+                None
+            }
+        });
         let work = match &line.record {
-            Record::Assistant(reply) => Work::Step { number: steps, reply },
+            Record::Assistant(reply) => Work::Step {
+                number: steps,
+                reply,
+            },
             Record::Aside { purpose, reply } => Work::Aside { purpose, reply },
             Record::Tool(result) => Work::Tool {
-                call: last_reply.and_then(|reply| reply.calls.iter().find(|call| call.id == result.id)),
+                call: last_reply
+                    .and_then(|reply| reply.calls.iter().find(|call| call.id == result.id)),
                 result,
             },
             Record::Done { status, error } if line.parent.is_none() => {
                 (turn.status, turn.error) = (Some(*status), error.as_deref());
-                turn.answer = last_reply.filter(|_| *status == Status::Ok).map(|reply| reply.text.as_str());
+                turn.answer = last_reply
+                    .filter(|_| *status == Status::Ok)
+                    .map(|reply| reply.text.as_str());
                 continue;
             }
             _ => continue,
@@ -119,17 +138,23 @@ pub fn turns(lines: &[Line]) -> Vec<TurnTrace<'_>> {
 
 /// The URL and body of the request of one step, rebuilt from the records before it.
 pub fn request_of_step(mut lines: Vec<Line>, step: usize) -> Result<(String, Vec<u8>)> {
-    let replies = lines.iter().enumerate().filter_map(|(index, line)| match &line.record {
-        Record::Assistant(reply) => Some((index, reply.clone(), line.parent.clone())),
-        _ => None,
-    });
-    let (index, reply, parent) =
-        replies.into_iter().nth(step.wrapping_sub(1)).with_context(|| format!("this session has no step {step}"))?;
+    let replies = lines
+        .iter()
+        .enumerate()
+        .filter_map(|(index, line)| match &line.record {
+            Record::Assistant(reply) => Some((index, reply.clone(), line.parent.clone())),
+            _ => None,
+        });
+    let (index, reply, parent) = replies
+        .into_iter()
+        .nth(step.wrapping_sub(1))
+        .with_context(|| format!("this session has no step {step}"))?;
     lines.truncate(index);
     if let Some(parent) = &parent {
         // Some providers use the same call ids at every step.
-        let call_began =
-            lines.iter().rposition(|line| matches!((&line.record, &line.parent), (Record::Assistant(_), None)));
+        let call_began = lines
+            .iter()
+            .rposition(|line| matches!((&line.record, &line.parent), (Record::Assistant(_), None)));
         lines.drain(..call_began.unwrap_or(0));
         lines.retain(|line| line.parent.as_ref() == Some(parent));
     }

@@ -15,11 +15,11 @@ use tokio_util::task::TaskTracker;
 
 use super::{Span, TurnTrace, Work};
 use crate::config::{Environment, providers};
-use crate::message::{CallStatus, Reply, Timing};
-use crate::net::Http;
-use crate::outcome::Status;
-use crate::redact::Secrets;
+use crate::secrets::Secrets;
 use crate::session::Session;
+use crate::types::message::{CallStatus, Reply, Timing};
+use crate::types::outcome::Status;
+use crate::util::net::Http;
 
 /// How long a finished run waits for the collector, unless OTEL_EXPORTER_OTLP_TIMEOUT says otherwise.
 const LAST_WAIT: Duration = Duration::from_millis(500);
@@ -40,7 +40,11 @@ pub struct Exporter {
 }
 
 impl Exporter {
-    pub fn from_environment(environment: &Environment, http: &Http, notice: &dyn Fn(&str)) -> Option<Self> {
+    pub fn from_environment(
+        environment: &Environment,
+        http: &Http,
+        notice: &dyn Fn(&str),
+    ) -> Option<Self> {
         Self::configure(environment, http).unwrap_or_else(|error| {
             notice(&format!("traces are not exported: {error:#}"));
             None
@@ -50,22 +54,39 @@ impl Exporter {
     fn configure(environment: &Environment, http: &Http) -> Result<Option<Self>> {
         let general = |name: &str| environment.get(&format!("OTEL_EXPORTER_OTLP_{name}"));
         let setting = |name: &str| general(&format!("TRACES_{name}")).or(general(name));
-        let is = |name: &str, value: &str| environment.get(name).is_some_and(|set| set.eq_ignore_ascii_case(value));
+        let is = |name: &str, value: &str| {
+            environment
+                .get(name)
+                .is_some_and(|set| set.eq_ignore_ascii_case(value))
+        };
         let whole_url = general("TRACES_ENDPOINT").map(str::to_owned);
-        let url = whole_url.or(general("ENDPOINT").map(|base| format!("{}/v1/traces", base.trim_end_matches('/'))));
-        let Some(url) = url.filter(|_| !is("OTEL_SDK_DISABLED", "true") && !is("OTEL_TRACES_EXPORTER", "none")) else {
+        let url =
+            whole_url
+                .or(general("ENDPOINT")
+                    .map(|base| format!("{}/v1/traces", base.trim_end_matches('/'))));
+        let Some(url) =
+            url.filter(|_| !is("OTEL_SDK_DISABLED", "true") && !is("OTEL_TRACES_EXPORTER", "none"))
+        else {
             return Ok(None);
         };
         ensure!(
             setting("PROTOCOL") != Some("grpc"),
             "the protocol grpc is not supported; use http/protobuf, usually on port 4318"
         );
-        let header = |(name, value): (String, String)| anyhow::Ok((HeaderName::try_from(name)?, value.try_into()?));
-        let mut resource = json!({"service.name": "agent", "service.version": env!("CARGO_PKG_VERSION")});
-        pairs(environment.get("OTEL_RESOURCE_ATTRIBUTES")).for_each(|(name, value)| resource[name] = value.into());
-        environment.get("OTEL_SERVICE_NAME").inspect(|name| resource["service.name"] = (*name).into());
-        let capture =
-            environment.get("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT").unwrap_or_default().to_lowercase();
+        let header = |(name, value): (String, String)| {
+            anyhow::Ok((HeaderName::try_from(name)?, value.try_into()?))
+        };
+        let mut resource =
+            json!({"service.name": "agent", "service.version": env!("CARGO_PKG_VERSION")});
+        pairs(environment.get("OTEL_RESOURCE_ATTRIBUTES"))
+            .for_each(|(name, value)| resource[name] = value.into());
+        environment
+            .get("OTEL_SERVICE_NAME")
+            .inspect(|name| resource["service.name"] = (*name).into());
+        let capture = environment
+            .get("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT")
+            .unwrap_or_default()
+            .to_lowercase();
         Ok(Some(Self {
             http: http.clone(),
             url: url.parse().context("the OTLP endpoint is not a URL")?,
@@ -74,7 +95,9 @@ impl Exporter {
                 .collect::<Result<_>>()
                 .context("OTEL_EXPORTER_OTLP_HEADERS")?,
             as_json: setting("PROTOCOL") == Some("http/json"),
-            timeout: setting("TIMEOUT").and_then(|ms| ms.parse().ok()).map(Duration::from_millis),
+            timeout: setting("TIMEOUT")
+                .and_then(|ms| ms.parse().ok())
+                .map(Duration::from_millis),
             resource: attributes(resource),
             parent: environment.get("TRACEPARENT").and_then(parse_traceparent),
             with_content: matches!(capture.as_str(), "true" | "span_only" | "span_and_event"),
@@ -85,9 +108,23 @@ impl Exporter {
     /// Starts sending the session's last turn.
     pub fn export(&self, session: &Session, secrets: &Secrets) {
         let lines = session.journal.lines().unwrap_or_default();
-        let Some(turn) = super::turns(&lines).pop().filter(|_| self.pending.len() < MOST_PENDING) else { return };
-        let (trace, parent) = self.parent.map_or((fastrand::u128(1..), None), |(trace, span)| (trace, Some(span)));
-        let mut encoder = Encoder { trace, secrets, with_content: self.with_content, spans: Vec::new() };
+        let Some(turn) = super::turns(&lines)
+            .pop()
+            .filter(|_| self.pending.len() < MOST_PENDING)
+        else {
+            return;
+        };
+        let (trace, parent) = self
+            .parent
+            .map_or((fastrand::u128(1..), None), |(trace, span)| {
+                (trace, Some(span))
+            });
+        let mut encoder = Encoder {
+            trace,
+            secrets,
+            with_content: self.with_content,
+            spans: Vec::new(),
+        };
         encoder.turn(&turn, session.id().as_deref(), parent);
         let scope = InstrumentationScope {
             name: "agent".into(),
@@ -96,12 +133,21 @@ impl Exporter {
         };
         let message = ExportTraceServiceRequest {
             resource_spans: vec![proto::ResourceSpans {
-                resource: Some(Resource { attributes: self.resource.clone(), ..Default::default() }),
-                scope_spans: vec![proto::ScopeSpans { scope: Some(scope), spans: encoder.spans, ..Default::default() }],
+                resource: Some(Resource {
+                    attributes: self.resource.clone(),
+                    ..Default::default()
+                }),
+                scope_spans: vec![proto::ScopeSpans {
+                    scope: Some(scope),
+                    spans: encoder.spans,
+                    ..Default::default()
+                }],
                 ..Default::default()
             }],
         };
-        let Ok(client) = self.http.client(&self.url) else { return };
+        let Ok(client) = self.http.client(&self.url) else {
+            return;
+        };
         let post = client
             .post(self.url.clone())
             .headers(self.headers.clone())
@@ -109,7 +155,8 @@ impl Exporter {
         let post = if self.as_json {
             post.json(&message)
         } else {
-            post.header(CONTENT_TYPE, "application/x-protobuf").body(message.encode_to_vec())
+            post.header(CONTENT_TYPE, "application/x-protobuf")
+                .body(message.encode_to_vec())
         };
         self.pending.spawn(post.send());
     }
@@ -122,16 +169,26 @@ impl Exporter {
 
 /// `a=1,b=2`, with values percent-encoded.
 fn pairs(list: Option<&str>) -> impl Iterator<Item = (String, String)> + '_ {
-    let decoded = |value: &str| percent_encoding::percent_decode_str(value.trim()).decode_utf8_lossy().into_owned();
-    list.unwrap_or_default()
-        .split(',')
-        .filter_map(move |pair| pair.split_once('=').map(|(name, value)| (name.trim().to_owned(), decoded(value))))
+    let decoded = |value: &str| {
+        percent_encoding::percent_decode_str(value.trim())
+            .decode_utf8_lossy()
+            .into_owned()
+    };
+    list.unwrap_or_default().split(',').filter_map(move |pair| {
+        pair.split_once('=')
+            .map(|(name, value)| (name.trim().to_owned(), decoded(value)))
+    })
 }
 
 fn parse_traceparent(text: &str) -> Option<(u128, u64)> {
-    let [_, trace, span, _, ..] = text.split('-').collect::<Vec<_>>()[..] else { return None };
-    Some((u128::from_str_radix(trace, 16).ok()?, u64::from_str_radix(span, 16).ok()?))
-        .filter(|(trace, span)| *trace > 0 && *span > 0)
+    let [_, trace, span, _, ..] = text.split('-').collect::<Vec<_>>()[..] else {
+        return None;
+    };
+    Some((
+        u128::from_str_radix(trace, 16).ok()?,
+        u64::from_str_radix(span, 16).ok()?,
+    ))
+    .filter(|(trace, span)| *trace > 0 && *span > 0)
 }
 
 fn attributes(fields: Value) -> Vec<KeyValue> {
@@ -142,11 +199,20 @@ fn attributes(fields: Value) -> Vec<KeyValue> {
                 .as_i64()
                 .map(any_value::Value::IntValue)
                 .or(number.as_f64().map(any_value::Value::DoubleValue))?,
-            other => any_value::Value::StringValue(crate::json::plain(other)),
+            other => any_value::Value::StringValue(crate::util::json::plain(other)),
         };
-        Some(KeyValue { key: key.clone(), value: Some(AnyValue { value: Some(value) }), ..Default::default() })
+        Some(KeyValue {
+            key: key.clone(),
+            value: Some(AnyValue { value: Some(value) }),
+            ..Default::default()
+        })
     };
-    fields.as_object().into_iter().flatten().filter_map(attribute).collect()
+    fields
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter_map(attribute)
+        .collect()
 }
 
 struct Encoder<'a> {
@@ -167,15 +233,23 @@ impl Encoder<'_> {
             "gen_ai.output.messages": turn.answer.filter(|_| self.with_content).map(|answer| message("assistant", answer)),
             "error.type": turn.status.filter(|status| *status != Status::Ok),
         });
-        let id = self.add("invoke_agent agent".into(), proto::span::SpanKind::Internal, turn.timing, parent, fields);
+        let id = self.add(
+            "invoke_agent agent".into(),
+            proto::span::SpanKind::Internal,
+            turn.timing,
+            parent,
+            fields,
+        );
         turn.spans.iter().for_each(|span| self.span(span, id));
     }
 
     fn span(&mut self, span: &Span, parent: u64) {
         let (name, kind, fields) = match span.work {
-            Work::Step { reply, .. } | Work::Aside { reply, .. } => {
-                (format!("chat {}", reply.model), proto::span::SpanKind::Client, chat_fields(reply))
-            }
+            Work::Step { reply, .. } | Work::Aside { reply, .. } => (
+                format!("chat {}", reply.model),
+                proto::span::SpanKind::Client,
+                chat_fields(reply),
+            ),
             Work::Tool { call, result } => {
                 let fields = json!({
                     "gen_ai.operation.name": "execute_tool",
@@ -186,7 +260,11 @@ impl Encoder<'_> {
                     "agent.tool.allowed_by": result.allowed_by,
                     "error.type": (result.status != CallStatus::Ok).then_some(result.status),
                 });
-                (format!("execute_tool {}", result.name), proto::span::SpanKind::Internal, fields)
+                (
+                    format!("execute_tool {}", result.name),
+                    proto::span::SpanKind::Internal,
+                    fields,
+                )
             }
         };
         let id = self.add(name, kind, span.timing(), Some(parent), fields);
@@ -203,7 +281,10 @@ impl Encoder<'_> {
     ) -> u64 {
         self.secrets.redact_json(&mut fields);
         let (id, start) = (fastrand::u64(1..), timing.started.as_nanosecond() as u64);
-        let failure = proto::Status { code: proto::status::StatusCode::Error.into(), ..Default::default() };
+        let failure = proto::Status {
+            code: proto::status::StatusCode::Error.into(),
+            ..Default::default()
+        };
         self.spans.push(proto::Span {
             trace_id: self.trace.to_be_bytes().into(),
             span_id: id.to_be_bytes().into(),
@@ -221,7 +302,9 @@ impl Encoder<'_> {
 }
 
 fn chat_fields(reply: &Reply) -> Value {
-    let url = reply.via["url"].as_str().and_then(|url| Url::parse(url).ok());
+    let url = reply.via["url"]
+        .as_str()
+        .and_then(|url| Url::parse(url).ok());
     json!({
         "gen_ai.operation.name": "chat",
         "gen_ai.provider.name": url.as_ref().map_or("local", |url| providers::serving(url).map_or("openai", |provider| provider.name)),

@@ -7,14 +7,17 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 
 use crate::agent::turn::Input;
-use crate::message::Image;
+use crate::types::message::Image;
 
 const LARGEST_TEXT_MB: u64 = 64;
 const LARGEST_IMAGE_MB: usize = 20;
 
 pub fn read_within_limit(source: impl Read, name: &str) -> Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(1 << 16);
-    source.take((LARGEST_TEXT_MB << 20) + 1).read_to_end(&mut bytes).with_context(|| format!("cannot read {name}"))?;
+    source
+        .take((LARGEST_TEXT_MB << 20) + 1)
+        .read_to_end(&mut bytes)
+        .with_context(|| format!("cannot read {name}"))?;
     ensure!(
         bytes.len() as u64 <= LARGEST_TEXT_MB << 20,
         "{name} is over the limit of {LARGEST_TEXT_MB} MB; name a file in the prompt instead, and the model will search it"
@@ -26,7 +29,9 @@ pub fn read_within_limit(source: impl Read, name: &str) -> Result<Vec<u8>> {
 pub fn decode(bytes: Vec<u8>, name: &str, notice: &dyn Fn(&str)) -> Result<String> {
     let (text, had_bad_bytes) = match encoding_rs::UTF_8.decode(&bytes) {
         // Nothing had to be changed, so a large input is not copied.
-        (Cow::Borrowed(text), ..) if text.len() == bytes.len() => (String::from_utf8(bytes)?, false),
+        (Cow::Borrowed(text), ..) if text.len() == bytes.len() => {
+            (String::from_utf8(bytes)?, false)
+        }
         (text, _, had_bad_bytes) => (text.into_owned(), had_bad_bytes),
     };
     ensure!(
@@ -34,13 +39,20 @@ pub fn decode(bytes: Vec<u8>, name: &str, notice: &dyn Fn(&str)) -> Result<Strin
         "{name} is neither text nor a PNG, JPEG, GIF or WebP image"
     );
     if had_bad_bytes {
-        notice(&format!("{name} is not all UTF-8, so some bytes were replaced; convert it with iconv if that matters"));
+        notice(&format!(
+            "{name} is not all UTF-8, so some bytes were replaced; convert it with iconv if that matters"
+        ));
     }
     Ok(text)
 }
 
 /// Adds an image, or text. `label` names a file for the model; piped text has none.
-pub fn add_bytes(input: &mut Input, bytes: Vec<u8>, label: Option<&str>, notice: &dyn Fn(&str)) -> Result<()> {
+pub fn add_bytes(
+    input: &mut Input,
+    bytes: Vec<u8>,
+    label: Option<&str>,
+    notice: &dyn Fn(&str),
+) -> Result<()> {
     let name = label.unwrap_or("standard input");
     if let Some(image) = Image::from_bytes(&bytes) {
         ensure!(
@@ -56,7 +68,10 @@ pub fn add_bytes(input: &mut Input, bytes: Vec<u8>, label: Option<&str>, notice:
         material.insert_str(0, &format!("<file path={label:?}>\n"));
         material.push_str("\n</file>");
     }
-    input.append(Input { material, ..Input::default() });
+    input.append(Input {
+        material,
+        ..Input::default()
+    });
     Ok(())
 }
 

@@ -2,7 +2,7 @@
 
 use indicatif::ProgressBar;
 
-use crate::event::{Event, Frontend};
+use crate::types::event::{Event, Frontend};
 
 pub struct Background {
     pub label: String,
@@ -12,7 +12,8 @@ pub struct Background {
 
 impl Background {
     pub fn say(&self, text: &str) {
-        self.bar.suspend(|| super::tell(&format!("{}: {text}", self.label)));
+        self.bar
+            .suspend(|| super::tell(&format!("{}: {text}", self.label)));
     }
 }
 
@@ -22,7 +23,9 @@ impl Frontend for Background {
             Event::Warning { text } => self.say(text),
             Event::Remembered { id, text } => self.say(&format!("remembered as {id}: {text}")),
             Event::Notice { text } if !self.quiet => self.say(text),
-            Event::Retry { reason, wait_s } if !self.quiet => self.say(&super::retry(reason, wait_s)),
+            Event::Retry { reason, wait_s } if !self.quiet => {
+                self.say(&super::retry(reason, wait_s))
+            }
             _ => {}
         }
     }

@@ -13,16 +13,20 @@ pub fn line(code: &str, language: &str, paint: Paint) -> String {
     let comment = match language {
         "" | "text" | "txt" | "markdown" | "md" | "console" => return code.to_owned(),
         "diff" | "patch" => return diff_line(code, paint),
-        "python" | "py" | "sh" | "bash" | "zsh" | "shell" | "toml" | "yaml" | "yml" | "ruby" | "r" | "perl"
-        | "dockerfile" => "#",
+        "python" | "py" | "sh" | "bash" | "zsh" | "shell" | "toml" | "yaml" | "yml" | "ruby"
+        | "r" | "perl" | "dockerfile" => "#",
         "sql" | "lua" | "haskell" => "--",
         _ => "//",
     };
     let (mut coloured, mut rest) = (String::new(), code);
     while let Some(first) = rest.chars().next() {
-        let word = rest.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(rest.len());
+        let word = rest
+            .find(|c: char| !c.is_alphanumeric() && c != '_')
+            .unwrap_or(rest.len());
         let (length, style) = match first {
-            _ if rest.starts_with(comment) && (coloured.is_empty() || coloured.ends_with([' ', '\t'])) => {
+            _ if rest.starts_with(comment)
+                && (coloured.is_empty() || coloured.ends_with([' ', '\t'])) =>
+            {
                 (rest.len(), style::DIM)
             }
             // In Rust a lone quote is mostly a lifetime.
@@ -30,7 +34,9 @@ pub fn line(code: &str, language: &str, paint: Paint) -> String {
                 (quoted_length(rest, first), style::GOOD)
             }
             '0'..='9' => (word, style::CODE),
-            _ if word > 0 && KEYWORDS.split(' ').any(|keyword| keyword == &rest[..word]) => (word, style::ACCENT),
+            _ if word > 0 && KEYWORDS.split(' ').any(|keyword| keyword == &rest[..word]) => {
+                (word, style::ACCENT)
+            }
             _ => (word.max(first.len_utf8()), style::PLAIN),
         };
         coloured += &paint.apply(style, &rest[..length]);

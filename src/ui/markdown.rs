@@ -6,7 +6,7 @@ use anstyle::Style;
 use super::style::{self, Paint};
 use super::wrap::{Span, Wrapper, visible_width};
 use super::{highlight, table};
-use crate::text;
+use crate::util::text;
 
 /// How far ahead the end of emphasis or a link is looked for.
 const LOOK_AHEAD: usize = 600;
@@ -28,7 +28,15 @@ pub struct Renderer {
 
 impl Renderer {
     pub fn new(paint: Paint, width: usize) -> Self {
-        Self { paint, width, pending: String::new(), previous: ' ', prose: None, fence: None, table: Vec::new() }
+        Self {
+            paint,
+            width,
+            pending: String::new(),
+            previous: ' ',
+            prose: None,
+            fence: None,
+            table: Vec::new(),
+        }
     }
 
     pub fn push(&mut self, piece: &str) -> String {
@@ -54,18 +62,30 @@ impl Renderer {
     fn advance(&mut self, line_ended: bool, out: &mut String) {
         if self.prose.is_none() {
             let start = self.pending.trim_start();
-            let undecided = text::head(start, 200).chars().all(|c| "#>-*_+`~=.)$ ".contains(c) || c.is_ascii_digit());
-            let needs_whole_line =
-                self.fence.is_some() || undecided || start.starts_with('|') || fence_marker(start).is_some();
+            let undecided = text::head(start, 200)
+                .chars()
+                .all(|c| "#>-*_+`~=.)$ ".contains(c) || c.is_ascii_digit());
+            let needs_whole_line = self.fence.is_some()
+                || undecided
+                || start.starts_with('|')
+                || fence_marker(start).is_some();
             if (needs_whole_line && !line_ended) || self.whole_line(out) {
                 return;
             }
             self.begin_prose(out);
         }
-        let Some((style, wrapper)) = &mut self.prose else { return };
+        let Some((style, wrapper)) = &mut self.prose else {
+            return;
+        };
         let (spans, used) = inline(self.previous, &self.pending, *style, line_ended, self.paint);
-        spans.iter().for_each(|(style, text)| wrapper.push(*style, text, out));
-        self.previous = self.pending.drain(..used).next_back().unwrap_or(self.previous);
+        spans
+            .iter()
+            .for_each(|(style, text)| wrapper.push(*style, text, out));
+        self.previous = self
+            .pending
+            .drain(..used)
+            .next_back()
+            .unwrap_or(self.previous);
         if line_ended {
             wrapper.flush(out);
             out.push('\n');
@@ -83,19 +103,28 @@ impl Renderer {
         }
         self.end_table(out);
         let shown = match (&self.fence, fence_marker(trimmed)) {
-            (Some((open, _)), Some(marker)) if marker == trimmed && marker.starts_with(open.as_str()) => {
+            (Some((open, _)), Some(marker))
+                if marker == trimmed && marker.starts_with(open.as_str()) =>
+            {
                 self.fence = None;
                 self.paint.apply(style::DIM, &line)
             }
             (Some((_, language)), _) => highlight::line(&line, language, self.paint),
             (None, Some(marker)) => {
-                self.fence =
-                    Some((marker.into(), trimmed.split_once(marker).unwrap_or_default().1.trim().to_lowercase()));
+                self.fence = Some((
+                    marker.into(),
+                    trimmed
+                        .split_once(marker)
+                        .unwrap_or_default()
+                        .1
+                        .trim()
+                        .to_lowercase(),
+                ));
                 self.paint.apply(style::DIM, &line)
             }
-            _ if matches!(trimmed, "---" | "***" | "___") => {
-                self.paint.apply(style::DIM, &"─".repeat(self.width.min(40)))
-            }
+            _ if matches!(trimmed, "---" | "***" | "___") => self
+                .paint
+                .apply(style::DIM, &"─".repeat(self.width.min(40))),
             _ => {
                 self.pending = line;
                 return false;
@@ -108,8 +137,14 @@ impl Renderer {
     fn begin_prose(&mut self, out: &mut String) {
         let start = self.pending.trim_start();
         let margin = " ".repeat((self.pending.len() - start.len()).min(self.width / 2));
-        let (marker, after) = start.split_once(' ').unwrap_or(if start == ">" { (start, "") } else { ("", start) });
-        let is_number = marker.strip_suffix(['.', ')']).is_some_and(|digits| digits.parse::<u16>().is_ok());
+        let (marker, after) = start.split_once(' ').unwrap_or(if start == ">" {
+            (start, "")
+        } else {
+            ("", start)
+        });
+        let is_number = marker
+            .strip_suffix(['.', ')'])
+            .is_some_and(|digits| digits.parse::<u16>().is_ok());
         let (style, lead, rest) = match marker {
             "#" | "##" | "###" | "####" | "#####" | "######" if self.paint.0 => {
                 (style::ACCENT.bold(), String::new(), after)
@@ -124,7 +159,18 @@ impl Renderer {
         out.push_str(&first);
         self.prose = Some((
             style,
-            Wrapper::new(self.paint, self.width, (if marker == ">" { first } else { " ".repeat(width) }, width)),
+            Wrapper::new(
+                self.paint,
+                self.width,
+                (
+                    if marker == ">" {
+                        first
+                    } else {
+                        " ".repeat(width)
+                    },
+                    width,
+                ),
+            ),
         ));
         self.pending = rest.to_owned();
     }
@@ -140,18 +186,41 @@ impl Renderer {
                 .map(|cell| cell.trim().replace('\0', "|").replace("<br>", " "))
                 .collect::<Vec<_>>()
         };
-        let Some(rule) = lines.get(1).filter(|rule| rule.chars().all(|c| "|-: ".contains(c))) else {
+        let Some(rule) = lines
+            .get(1)
+            .filter(|rule| rule.chars().all(|c| "|-: ".contains(c)))
+        else {
             return out.extend(lines.iter().flat_map(|line| [line.as_str(), "\n"]));
         };
-        let right_aligned: Vec<bool> =
-            cells(rule).iter().map(|cell| cell.ends_with(':') && !cell.starts_with(':')).collect();
+        let right_aligned: Vec<bool> = cells(rule)
+            .iter()
+            .map(|cell| cell.ends_with(':') && !cell.starts_with(':'))
+            .collect();
         let row = |(index, line)| {
             cells(line)
                 .iter()
-                .map(|cell| inline(' ', cell, if index == 0 { style::BOLD } else { style::PLAIN }, true, self.paint).0)
+                .map(|cell| {
+                    inline(
+                        ' ',
+                        cell,
+                        if index == 0 {
+                            style::BOLD
+                        } else {
+                            style::PLAIN
+                        },
+                        true,
+                        self.paint,
+                    )
+                    .0
+                })
                 .collect()
         };
-        let rows: Vec<Vec<_>> = lines.iter().enumerate().filter(|(index, _)| *index != 1).map(row).collect();
+        let rows: Vec<Vec<_>> = lines
+            .iter()
+            .enumerate()
+            .filter(|(index, _)| *index != 1)
+            .map(row)
+            .collect();
         out.push_str(&table::ruled(&rows, &right_aligned, self.paint, self.width));
     }
 }
@@ -167,21 +236,40 @@ fn fence_marker(line: &str) -> Option<&str> {
 }
 
 /// The styled spans of `text`, and how much of it they cover. Unless `complete`, it stops where more text is needed.
-fn inline(previous: char, text: &str, base: Style, complete: bool, paint: Paint) -> (Vec<Span>, usize) {
+fn inline(
+    previous: char,
+    text: &str,
+    base: Style,
+    complete: bool,
+    paint: Paint,
+) -> (Vec<Span>, usize) {
     let (mut spans, mut at) = (Vec::<Span>::new(), 0);
-    while let Some(found) = text[at..].find(['*', '`', '[', '~', '\\']).filter(|_| paint.0) {
+    while let Some(found) = text[at..]
+        .find(['*', '`', '[', '~', '\\'])
+        .filter(|_| paint.0)
+    {
         let (start, rest) = (at + found, text::head(&text[at + found..], LOOK_AHEAD));
-        let run =
-            if rest.starts_with(['[', '\\']) { 1 } else { rest.len() - rest.trim_start_matches(&rest[..1]).len() };
+        let run = if rest.starts_with(['[', '\\']) {
+            1
+        } else {
+            rest.len() - rest.trim_start_matches(&rest[..1]).len()
+        };
         let (marker, after) = rest.split_at(run);
         let before = text[..start].chars().next_back().unwrap_or(previous);
         let closed = match marker {
             "[" if follows_operand(before) => Some(None),
-            "[" => after.find(']').and_then(|label| match after[label..].strip_prefix("](") {
-                Some(target) => target.find(')').map(|end| Some(label + 2 + end)),
-                None => (after.len() > label + 1).then_some(None),
-            }),
-            _ if marker.starts_with('*') && !after.chars().next().is_none_or(|next| opens(before, marker, next)) => {
+            "[" => after
+                .find(']')
+                .and_then(|label| match after[label..].strip_prefix("](") {
+                    Some(target) => target.find(')').map(|end| Some(label + 2 + end)),
+                    None => (after.len() > label + 1).then_some(None),
+                }),
+            _ if marker.starts_with('*')
+                && !after
+                    .chars()
+                    .next()
+                    .is_none_or(|next| opens(before, marker, next)) =>
+            {
                 Some(None)
             }
             "~" | "\\" => (!after.is_empty()).then_some(None),
@@ -200,10 +288,13 @@ fn inline(previous: char, text: &str, base: Style, complete: bool, paint: Paint)
         };
         let inner = &after[..end];
         match (marker, inner.split_once("](")) {
-            ("[", Some((label, target))) if label == target => spans.push((base.underline(), label.into())),
-            ("[", Some((label, target))) => {
-                spans.extend([(base.underline(), label.into()), (style::DIM, format!(" ({target})"))])
+            ("[", Some((label, target))) if label == target => {
+                spans.push((base.underline(), label.into()))
             }
+            ("[", Some((label, target))) => spans.extend([
+                (base.underline(), label.into()),
+                (style::DIM, format!(" ({target})")),
+            ]),
             _ if marker.starts_with('`') => spans.push((style::CODE, inner.into())),
             ("*", _) => spans.extend(inline(' ', inner, base.italic(), true, paint).0),
             ("~~", _) => spans.extend(inline(' ', inner, base.strikethrough(), true, paint).0),
@@ -231,9 +322,13 @@ fn opens(before: char, stars: &str, next: char) -> bool {
 fn closing_stars(text: &str, stars: &str, complete: bool) -> Option<Option<usize>> {
     let is_whole_run = |end: &usize| {
         let (before, after) = (&text[..*end], &text[end + stars.len()..]);
-        !before.ends_with(['\\', '*']) && (stars != "*" || !after.starts_with('*') && (complete || !after.is_empty()))
+        !before.ends_with(['\\', '*'])
+            && (stars != "*" || !after.starts_with('*') && (complete || !after.is_empty()))
     };
-    let end = text.match_indices(stars).map(|(end, _)| end).find(is_whole_run)?;
+    let end = text
+        .match_indices(stars)
+        .map(|(end, _)| end)
+        .find(is_whole_run)?;
     // After a space they open emphasis of their own, as the second do in `**kwargs and **this**`.
     Some((!text[..end].ends_with(' ')).then_some(end))
 }
@@ -244,7 +339,10 @@ mod tests {
 
     fn rendered(pieces: impl Iterator<Item = String>) -> String {
         let mut renderer = Renderer::new(Paint(true), 30);
-        pieces.map(|piece| renderer.push(&piece)).collect::<String>() + &renderer.finish()
+        pieces
+            .map(|piece| renderer.push(&piece))
+            .collect::<String>()
+            + &renderer.finish()
     }
 
     #[test]

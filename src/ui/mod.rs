@@ -20,8 +20,8 @@ use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressStyle};
 use style::Paint;
 
-use crate::message::Usage;
-use crate::text;
+use crate::types::message::Usage;
+use crate::util::text;
 
 /// Writes text that is safe already. A reader that has gone away, as `head` does, is no error.
 pub fn write_out(text: &str) -> Result<()> {
@@ -32,13 +32,19 @@ pub fn write_out(text: &str) -> Result<()> {
 pub fn still_read(written: io::Result<()>) -> Result<bool> {
     match written {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
-        other => other.map(|()| true).context("cannot write to standard output"),
+        other => other
+            .map(|()| true)
+            .context("cannot write to standard output"),
     }
 }
 
 /// Prints a result and one closing newline.
 pub fn print(result: &str) -> Result<()> {
-    still_read(stdout::write_text(&format!("{}\n", result.trim_end_matches(['\n', '\r'])))).map(drop)
+    still_read(stdout::write_text(&format!(
+        "{}\n",
+        result.trim_end_matches(['\n', '\r'])
+    )))
+    .map(drop)
 }
 
 pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
@@ -55,7 +61,10 @@ pub fn print_rows(rows: Vec<Vec<String>>, if_none: &str) -> Result<()> {
 }
 
 pub fn tell_rows(rows: &[Vec<String>]) {
-    write_err(&text::printable(&table::columns(rows, io::stderr().is_terminal().then(width))));
+    write_err(&text::printable(&table::columns(
+        rows,
+        io::stderr().is_terminal().then(width),
+    )));
 }
 
 /// Markdown, rendered for a terminal and as it is for anything else.
@@ -75,7 +84,11 @@ pub fn tell(message: &str) {
 /// A message made safe for standard error, and wrapped if that is a terminal.
 pub fn fitted(message: &str) -> String {
     let message = text::printable(message);
-    if io::stderr().is_terminal() { wrap::plain(&message, 0, width()) } else { message.into_owned() }
+    if io::stderr().is_terminal() {
+        wrap::plain(&message, 0, width())
+    } else {
+        message.into_owned()
+    }
 }
 
 /// For text that is safe already.
@@ -86,22 +99,37 @@ pub fn write_err(text: &str) {
 pub fn error(message: &str) {
     const LABEL: &str = "error:";
     let whole = fitted(&format!("{LABEL} {message}"));
-    write_err(&format!("{}{}\n", Paint::for_stderr().apply(style::BAD, LABEL), &whole[LABEL.len()..]));
+    write_err(&format!(
+        "{}{}\n",
+        Paint::for_stderr().apply(style::BAD, LABEL),
+        &whole[LABEL.len()..]
+    ));
 }
 
 pub fn retry(reason: &str, wait_s: f64) -> String {
-    if wait_s > 0.0 { format!("{reason}; trying again in {wait_s:.1} s") } else { reason.to_owned() }
+    if wait_s > 0.0 {
+        format!("{reason}; trying again in {wait_s:.1} s")
+    } else {
+        reason.to_owned()
+    }
 }
 
 pub fn width() -> usize {
-    let size = rustix::termios::tcgetwinsize(io::stdout()).or_else(|_| rustix::termios::tcgetwinsize(io::stderr()));
-    size.ok().map(|size| usize::from(size.ws_col)).filter(|columns| *columns >= 20).unwrap_or(100)
+    let size = rustix::termios::tcgetwinsize(io::stdout())
+        .or_else(|_| rustix::termios::tcgetwinsize(io::stderr()));
+    size.ok()
+        .map(|size| usize::from(size.ws_col))
+        .filter(|columns| *columns >= 20)
+        .unwrap_or(100)
 }
 
 /// A bar on standard error, hidden unless that is a terminal.
 pub fn progress_bar(total: Option<u64>, template: &str) -> ProgressBar {
-    let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
-    let bar = total.map_or_else(ProgressBar::new_spinner, ProgressBar::new).with_style(style.progress_chars("━╸ "));
+    let style =
+        ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
+    let bar = total
+        .map_or_else(ProgressBar::new_spinner, ProgressBar::new)
+        .with_style(style.progress_chars("━╸ "));
     if !bar.is_hidden() {
         bar.enable_steady_tick(std::time::Duration::from_millis(100));
     }
@@ -121,6 +149,15 @@ pub fn cost(usd: Option<f64>) -> String {
 }
 
 pub fn usage(usage: Usage) -> String {
-    let cached = if usage.cached_tokens > 0 { format!(" ({} cached)", usage.cached_tokens) } else { String::new() };
-    format!("{} in{cached}, {} out · {}", usage.input_tokens, usage.output_tokens, cost(usage.cost_usd))
+    let cached = if usage.cached_tokens > 0 {
+        format!(" ({} cached)", usage.cached_tokens)
+    } else {
+        String::new()
+    };
+    format!(
+        "{} in{cached}, {} out · {}",
+        usage.input_tokens,
+        usage.output_tokens,
+        cost(usage.cost_usd)
+    )
 }

@@ -31,6 +31,10 @@ impl Paint {
     }
 
     pub fn apply(self, style: Style, text: &str) -> String {
-        if self.0 && style != PLAIN && !text.is_empty() { format!("{style}{text}{style:#}") } else { text.to_owned() }
+        if self.0 && style != PLAIN && !text.is_empty() {
+            format!("{style}{text}{style:#}")
+        } else {
+            text.to_owned()
+        }
     }
 }

@@ -12,10 +12,10 @@ use super::stdout;
 use super::style::{self, Paint};
 use super::tty::{self, Answer, Tty};
 use crate::config::Settings;
-use crate::event::{Approval, Decision, Event, Frontend};
-use crate::message::{CallStatus, ToolCall, ToolResult};
-use crate::sync::Locked;
-use crate::{json, text};
+use crate::types::event::{Approval, Decision, Event, Frontend};
+use crate::types::message::{CallStatus, ToolCall, ToolResult};
+use crate::util::sync::Locked;
+use crate::util::{json, text};
 
 /// What goes to standard output while the run is under way.
 #[derive(Clone, Copy, PartialEq)]
@@ -63,7 +63,16 @@ impl Terminal {
     pub fn new(live: Live, verbosity: Verbosity) -> Self {
         let animated = verbosity != Verbosity::Quiet && tty::is_ours(io::stderr());
         let (screen, settings, output_closed, output_error) = Default::default();
-        Self { live, verbosity, paint: Paint::for_stderr(), animated, screen, settings, output_closed, output_error }
+        Self {
+            live,
+            verbosity,
+            paint: Paint::for_stderr(),
+            animated,
+            screen,
+            settings,
+            output_closed,
+            output_error,
+        }
     }
 
     pub fn notice(&self, text: &str) {
@@ -118,7 +127,8 @@ impl Terminal {
     fn spin(&self, screen: &mut Screen, message: String) {
         if self.animated && screen.held.is_none() {
             self.settle(screen);
-            screen.bar = Some(super::progress_bar(None, "{spinner} {wide_msg}").with_message(message));
+            screen.bar =
+                Some(super::progress_bar(None, "{spinner} {wide_msg}").with_message(message));
         }
     }
 
@@ -127,7 +137,9 @@ impl Terminal {
             self.settle(screen);
         }
         if self.live == Live::Markdown {
-            let renderer = screen.markdown.get_or_insert_with(|| Renderer::new(Paint::for_stdout(), super::width()));
+            let renderer = screen
+                .markdown
+                .get_or_insert_with(|| Renderer::new(Paint::for_stdout(), super::width()));
             if piece.contains('\n') {
                 renderer.width = super::width();
             }
@@ -144,8 +156,11 @@ impl Terminal {
             Some(bar) => bar.set_message(message),
             None => {
                 self.settle(screen);
-                let template =
-                    if total.is_some() { "{msg} {wide_bar} {percent}%, {eta} left" } else { "{spinner} {wide_msg}" };
+                let template = if total.is_some() {
+                    "{msg} {wide_bar} {percent}%, {eta} left"
+                } else {
+                    "{spinner} {wide_msg}"
+                };
                 screen.bar = Some(super::progress_bar(total, template).with_message(message));
             }
         }
@@ -160,9 +175,16 @@ impl Terminal {
         };
         let room = if self.animated { super::width() } else { 160 }.saturating_sub(16 + 2 * depth);
         let called = describe(call, room / 2);
-        let outcome = text::one_line(&result.text, room.saturating_sub(super::wrap::visible_width(&called)));
+        let outcome = text::one_line(
+            &result.text,
+            room.saturating_sub(super::wrap::visible_width(&called)),
+        );
         let details = format!("→ {outcome} ({})", super::duration(result.timing.ms));
-        format!("{}{mark} {called} {}", "  ".repeat(depth), self.paint.apply(style::DIM, &details))
+        format!(
+            "{}{mark} {called} {}",
+            "  ".repeat(depth),
+            self.paint.apply(style::DIM, &details)
+        )
     }
 
     /// Keeps the screen still until the returned value is dropped.
@@ -184,8 +206,12 @@ impl Drop for Hold<'_> {
 
 /// A call in a few words: its tool and the values of its arguments.
 pub fn describe(call: &ToolCall, columns: usize) -> String {
-    let values: Vec<String> =
-        call.arguments.as_object().into_iter().flat_map(|all| all.values().map(json::plain)).collect();
+    let values: Vec<String> = call
+        .arguments
+        .as_object()
+        .into_iter()
+        .flat_map(|all| all.values().map(json::plain))
+        .collect();
     text::one_line(&format!("{} {}", call.name, values.join(", ")), columns)
 }
 
@@ -193,21 +219,29 @@ pub fn describe(call: &ToolCall, columns: usize) -> String {
 impl Frontend for Terminal {
     fn event(&self, event: &Event) {
         if self.live == Live::Events {
-            self.note_failure(stdout::write_text(&(serde_json::to_string(event).unwrap_or_default() + "\n")));
+            self.note_failure(stdout::write_text(
+                &(serde_json::to_string(event).unwrap_or_default() + "\n"),
+            ));
         }
         let screen = &mut *self.screen.locked();
         match *event {
-            Event::Text { text } if matches!(self.live, Live::Markdown | Live::Text) => self.show_text(screen, text),
-            Event::Warning { text } => self.remark(screen, style::BAD, &format!("warning: {text}")),
-            Event::Remembered { id, text } => {
-                self.remark(screen, style::ACCENT, &format!("remembered as {id}: {text}"))
+            Event::Text { text } if matches!(self.live, Live::Markdown | Live::Text) => {
+                self.show_text(screen, text)
             }
+            Event::Warning { text } => self.remark(screen, style::BAD, &format!("warning: {text}")),
+            Event::Remembered { id, text } => self.remark(
+                screen,
+                style::ACCENT,
+                &format!("remembered as {id}: {text}"),
+            ),
             Event::Done(_) => {
                 screen.running_calls = 0;
                 self.settle(screen);
             }
             // Even when quiet, text that turns out not to be the answer must not run into the next.
-            Event::Step { .. } | Event::Retry { .. } if self.verbosity == Verbosity::Quiet => self.settle(screen),
+            Event::Step { .. } | Event::Retry { .. } if self.verbosity == Verbosity::Quiet => {
+                self.settle(screen)
+            }
             _ if self.verbosity == Verbosity::Quiet => {}
             Event::Step { .. } => {
                 self.settle(screen);
@@ -229,11 +263,21 @@ impl Frontend for Terminal {
                 screen.running_calls += 1;
                 self.spin(screen, describe(call, 100));
             }
-            Event::ToolResult { call, result, depth } => {
+            Event::ToolResult {
+                call,
+                result,
+                depth,
+            } => {
                 self.line(screen, &self.call_line(call, result, depth));
                 screen.running_calls = screen.running_calls.saturating_sub(1);
                 if screen.running_calls > 0 {
-                    self.spin(screen, format!("{} still running", text::count(screen.running_calls, "call")));
+                    self.spin(
+                        screen,
+                        format!(
+                            "{} still running",
+                            text::count(screen.running_calls, "call")
+                        ),
+                    );
                 }
             }
             Event::Progress { what, done, total } if self.animated && screen.held.is_none() => {
@@ -246,16 +290,21 @@ impl Frontend for Terminal {
     }
 
     async fn approve(&self, approval: &Approval) -> Decision {
-        let Some(tty) = Tty::open() else { return Decision::Unattended };
+        let Some(tty) = Tty::open() else {
+            return Decision::Unattended;
+        };
         let _still = self.hold();
         match (tty.approve(approval).await, self.settings.get()) {
             (Answer::Decided(decision), _) => return decision,
-            (Answer::Saved, Some(settings)) => match settings
-                .save_folder_rights(|rights| rights.push(approval.right.clone()))
-            {
-                Ok(file) => super::tell(&format!("saved in {}; `agent trust --revoke` takes it back", file.display())),
-                Err(error) => super::error(&format!("{error:#}")),
-            },
+            (Answer::Saved, Some(settings)) => {
+                match settings.save_folder_rights(|rights| rights.push(approval.right.clone())) {
+                    Ok(file) => super::tell(&format!(
+                        "saved in {}; `agent trust --revoke` takes it back",
+                        file.display()
+                    )),
+                    Err(error) => super::error(&format!("{error:#}")),
+                }
+            }
             (Answer::Saved, None) => {}
         }
         Decision::Always

@@ -3,23 +3,33 @@
 use std::fmt::Write;
 
 use super::style::{self, Paint};
-use crate::message::{CallStatus, Ending, Reply, Timing, ms_between};
-use crate::text;
 use crate::trace::{Span, TurnTrace, Work};
+use crate::types::message::{CallStatus, Ending, Reply, Timing, ms_between};
+use crate::util::text;
 
 const BAR: usize = 24;
 
 /// For standard error.
 pub fn of_last_turn(session: &crate::session::Session) -> anyhow::Result<String> {
     let lines = session.journal.lines()?;
-    let drawn = crate::trace::turns(&lines).last().map(|turn| draw(turn, Paint::for_stderr(), super::width()));
+    let drawn = crate::trace::turns(&lines)
+        .last()
+        .map(|turn| draw(turn, Paint::for_stderr(), super::width()));
     Ok(drawn.unwrap_or_default())
 }
 
 pub fn draw(turn: &TurnTrace, paint: Paint, width: usize) -> String {
-    let mut drawing =
-        Drawing { whole: turn.timing, paint, room: width.saturating_sub(BAR + 12).max(40), text: String::new() };
-    let started = turn.timing.started.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S");
+    let mut drawing = Drawing {
+        whole: turn.timing,
+        paint,
+        room: width.saturating_sub(BAR + 12).max(40),
+        text: String::new(),
+    };
+    let started = turn
+        .timing
+        .started
+        .to_zoned_datetime(jiff::tz::TimeZone::system())
+        .strftime("%Y-%m-%d %H:%M:%S");
     let _ = writeln!(
         drawing.text,
         "{} {}",
@@ -27,8 +37,14 @@ pub fn draw(turn: &TurnTrace, paint: Paint, width: usize) -> String {
         text::one_line(turn.question, width.saturating_sub(28))
     );
     turn.spans.iter().for_each(|span| drawing.span(span, 0));
-    let status = turn.status.map_or("unfinished".into(), |status| format!("{status:?}").to_lowercase());
-    let totals = format!("result {status} · {} · {}", super::duration(turn.timing.ms), super::usage(turn.usage));
+    let status = turn.status.map_or("unfinished".into(), |status| {
+        format!("{status:?}").to_lowercase()
+    });
+    let totals = format!(
+        "result {status} · {} · {}",
+        super::duration(turn.timing.ms),
+        super::usage(turn.usage)
+    );
     let _ = writeln!(
         drawing.text,
         "{}\n  {}",
@@ -54,44 +70,81 @@ impl Drawing {
                 format!("step {number} {}", model_and_waits(reply)),
                 vec![super::usage(reply.usage), decision(reply)],
             ),
-            Work::Aside { purpose, reply } => {
-                (style::DIM, format!("{purpose} {}", model_and_waits(reply)), vec![super::usage(reply.usage)])
-            }
+            Work::Aside { purpose, reply } => (
+                style::DIM,
+                format!("{purpose} {}", model_and_waits(reply)),
+                vec![super::usage(reply.usage)],
+            ),
             Work::Tool { call, result } => {
                 let arguments = call.map_or_else(String::new, |call| call.arguments.to_string());
-                let allowed = result.allowed_by.as_ref().map_or("not run".into(), |by| format!("allowed by {by}"));
-                let style = if result.status == CallStatus::Ok { style::GOOD } else { style::BAD };
-                (style, format!("{} {arguments}", result.name), vec![format!("{allowed} → {}", result.text)])
+                let allowed = result
+                    .allowed_by
+                    .as_ref()
+                    .map_or("not run".into(), |by| format!("allowed by {by}"));
+                let style = if result.status == CallStatus::Ok {
+                    style::GOOD
+                } else {
+                    style::BAD
+                };
+                (
+                    style,
+                    format!("{} {arguments}", result.name),
+                    vec![format!("{allowed} → {}", result.text)],
+                )
             }
         };
         let (indent, timing) = ("  ".repeat(depth), span.timing());
         let (bar, room) = (self.bar(timing, style), self.room - indent.len());
-        let _ = writeln!(self.text, "{bar} {:>8}  {indent}{}", super::duration(timing.ms), text::one_line(&head, room));
+        let _ = writeln!(
+            self.text,
+            "{bar} {:>8}  {indent}{}",
+            super::duration(timing.ms),
+            text::one_line(&head, room)
+        );
         for detail in details {
-            let detail = self.paint.apply(style::DIM, &text::one_line(&detail, room - 2));
+            let detail = self
+                .paint
+                .apply(style::DIM, &text::one_line(&detail, room - 2));
             let _ = writeln!(self.text, "{:width$}{indent}{detail}", "", width = BAR + 13);
         }
-        span.children.iter().for_each(|child| self.span(child, depth + 1));
+        span.children
+            .iter()
+            .for_each(|child| self.span(child, depth + 1));
     }
 
     /// The wait for the first token is drawn lighter than the rest.
     fn bar(&self, timing: Timing, style: anstyle::Style) -> String {
-        let cell = |ms: f64| ((ms / self.whole.ms.max(0.001) * BAR as f64).round() as usize).min(BAR);
+        let cell =
+            |ms: f64| ((ms / self.whole.ms.max(0.001) * BAR as f64).round() as usize).min(BAR);
         let offset = ms_between(self.whole.started, timing.started);
         let start = cell(offset).min(BAR - 1);
         let end = cell(offset + timing.ms).max(start + 1);
         let waited = cell(offset + timing.first_token_ms.unwrap_or(0.0)).clamp(start, end - 1);
         let idle = |cells: usize| self.paint.apply(style::DIM, &"·".repeat(cells));
         idle(start)
-            + &self.paint.apply(style, &("░".repeat(waited - start) + &"█".repeat(end - waited)))
+            + &self.paint.apply(
+                style,
+                &("░".repeat(waited - start) + &"█".repeat(end - waited)),
+            )
             + &idle(BAR - end)
     }
 }
 
 fn model_and_waits(reply: &Reply) -> String {
-    let first_token = reply.timing.first_token_ms.map(|ms| format!("first token {}", super::duration(ms)));
-    let retries = reply.timing.retries.map(|retries| format!("retries: {retries}"));
-    [reply.model.clone()].into_iter().chain(first_token).chain(retries).collect::<Vec<_>>().join(" · ")
+    let first_token = reply
+        .timing
+        .first_token_ms
+        .map(|ms| format!("first token {}", super::duration(ms)));
+    let retries = reply
+        .timing
+        .retries
+        .map(|retries| format!("retries: {retries}"));
+    [reply.model.clone()]
+        .into_iter()
+        .chain(first_token)
+        .chain(retries)
+        .collect::<Vec<_>>()
+        .join(" · ")
 }
 
 fn decision(reply: &Reply) -> String {

@@ -10,8 +10,8 @@ use rustix::termios::{self, LocalModes, OptionalActions, QueueSelector, Termios}
 
 use super::highlight;
 use super::style::{self, Paint};
-use crate::event::{Approval, Decision};
-use crate::text;
+use crate::types::event::{Approval, Decision};
+use crate::util::text;
 
 /// The terminal's own line editing drops the rest of a line that has this many bytes.
 pub const LONGEST_LINE: usize = 4096;
@@ -36,12 +36,19 @@ impl Drop for SavedModes {
 impl Tty {
     /// `None` with no terminal, or in a background job, which reading would stop.
     pub fn open() -> Option<Self> {
-        let file = OpenOptions::new().read(true).write(true).open("/dev/tty").ok()?;
+        let file = OpenOptions::new()
+            .read(true)
+            .write(true)
+            .open("/dev/tty")
+            .ok()?;
         is_ours(&file).then_some(Self(file))
     }
 
     pub fn save_modes(&self) -> Option<SavedModes> {
-        Some(SavedModes(self.0.try_clone().ok()?, termios::tcgetattr(&self.0).ok()?))
+        Some(SavedModes(
+            self.0.try_clone().ok()?,
+            termios::tcgetattr(&self.0).ok()?,
+        ))
     }
 
     /// Turns modes off and on until the result is dropped.
@@ -79,8 +86,10 @@ impl Tty {
         let _unfinished_lines_too = self.switch(LocalModes::ICANON, LocalModes::empty());
         let (mut typed, mut block) = (Vec::new(), [0; LONGEST_LINE]);
         // A long paste is still on its way while its start is read.
-        while has_input(&self.0, Duration::from_millis(if typed.is_empty() { 0 } else { 20 }))
-            && let Ok(length @ 1..) = (&self.0).read(&mut block)
+        while has_input(
+            &self.0,
+            Duration::from_millis(if typed.is_empty() { 0 } else { 20 }),
+        ) && let Ok(length @ 1..) = (&self.0).read(&mut block)
         {
             typed.extend(&block[..length]);
         }
@@ -96,16 +105,29 @@ impl Tty {
         let paint = Paint::for_terminal(true);
         self.show(&format!(
             "\n{}\n",
-            paint.apply(style::BOLD, &text::printable(&format!("The agent wants to {}", approval.action)))
+            paint.apply(
+                style::BOLD,
+                &text::printable(&format!("The agent wants to {}", approval.action))
+            )
         ));
         for line in text::printable(&approval.detail).lines() {
             self.show(&format!(
                 "  {}\n",
-                if approval.detail.starts_with("@@") { highlight::diff_line(line, paint) } else { line.into() }
+                if approval.detail.starts_with("@@") {
+                    highlight::diff_line(line, paint)
+                } else {
+                    line.into()
+                }
             ));
         }
-        let lasting = format!("[a]lways allow `{}` this session, [s]ave that for this folder,\n", approval.right);
-        let question = format!("[y]es, {}[n]o, or say why not: ", if approval.can_last() { &lasting } else { "" });
+        let lasting = format!(
+            "[a]lways allow `{}` this session, [s]ave that for this folder,\n",
+            approval.right
+        );
+        let question = format!(
+            "[y]es, {}[n]o, or say why not: ",
+            if approval.can_last() { &lasting } else { "" }
+        );
         loop {
             let reply = self.ask(&question).await.unwrap_or_else(|| "n".into());
             return Answer::Decided(match reply.to_lowercase().as_str() {
@@ -123,7 +145,10 @@ impl Tty {
 /// The terminal's own line editing has no use for the arrow keys.
 fn without_arrows(typed: &[u8]) -> String {
     let arrows = ["\x1b[A", "\x1b[B", "\x1b[C", "\x1b[D"];
-    arrows.iter().fold(String::from_utf8_lossy(typed).into_owned(), |text, arrow| text.replace(arrow, ""))
+    arrows.iter().fold(
+        String::from_utf8_lossy(typed).into_owned(),
+        |text, arrow| text.replace(arrow, ""),
+    )
 }
 
 /// Whether `file` is a terminal, and we are not one of its background jobs.
@@ -137,5 +162,9 @@ pub fn has_input(source: impl io::Read + AsFd, wait: Duration) -> bool {
 }
 
 pub fn is_ready(file: impl AsFd, wanted: PollFlags, wait: Duration) -> bool {
-    poll(&mut [PollFd::new(&file, wanted)], wait.try_into().ok().as_ref()).is_ok_and(|ready| ready > 0)
+    poll(
+        &mut [PollFd::new(&file, wanted)],
+        wait.try_into().ok().as_ref(),
+    )
+    .is_ok_and(|ready| ready > 0)
 }

@@ -27,11 +27,24 @@ pub struct Wrapper {
 impl Wrapper {
     pub fn new(paint: Paint, width: usize, indent: (String, usize)) -> Self {
         let (spaces, word, word_width, after_wide, cuts_words) = Default::default();
-        Self { paint, width, column: indent.1, indent, spaces, word, word_width, after_wide, cuts_words }
+        Self {
+            paint,
+            width,
+            column: indent.1,
+            indent,
+            spaces,
+            word,
+            word_width,
+            after_wide,
+            cuts_words,
+        }
     }
 
     pub fn for_cell(paint: Paint, width: usize) -> Self {
-        Self { cuts_words: true, ..Self::new(paint, width, Default::default()) }
+        Self {
+            cuts_words: true,
+            ..Self::new(paint, width, Default::default())
+        }
     }
 
     pub fn push(&mut self, style: Style, text: &str, out: &mut String) {
@@ -65,7 +78,11 @@ impl Wrapper {
             (self.column, self.spaces) = (self.indent.1, 0);
         }
         out.extend(std::iter::repeat_n(' ', self.spaces));
-        out.extend(self.word.drain(..).map(|(style, text)| self.paint.apply(style, &text)));
+        out.extend(
+            self.word
+                .drain(..)
+                .map(|(style, text)| self.paint.apply(style, &text)),
+        );
         self.column += std::mem::take(&mut self.spaces) + std::mem::take(&mut self.word_width);
         if self.column > self.width {
             self.column = (self.column - 1) % self.width.max(1) + 1;
@@ -77,18 +94,29 @@ impl Wrapper {
 pub fn plain(text: &str, indent: usize, width: usize) -> String {
     let margin = " ".repeat(indent);
     let wrapped = |line: &str| {
-        let (mut wrapper, mut out) = (Wrapper::new(Paint(false), width, (margin.clone(), indent)), String::new());
+        let (mut wrapper, mut out) = (
+            Wrapper::new(Paint(false), width, (margin.clone(), indent)),
+            String::new(),
+        );
         wrapper.push(Style::new(), line, &mut out);
         wrapper.flush(&mut out);
         out
     };
-    text.split('\n').map(wrapped).collect::<Vec<_>>().join(&format!("\n{margin}"))
+    text.split('\n')
+        .map(wrapped)
+        .collect::<Vec<_>>()
+        .join(&format!("\n{margin}"))
 }
 
 /// The columns that styled text takes up.
 pub fn visible_width(styled: &str) -> usize {
     let mut parts = styled.split('\x1b');
-    let visible =
-        parts.next().into_iter().chain(parts.map(|part| part.split_once('m').map_or(part, |(_, after)| after)));
-    visible.flat_map(str::chars).map(|c| c.width().unwrap_or(0)).sum()
+    let visible = parts
+        .next()
+        .into_iter()
+        .chain(parts.map(|part| part.split_once('m').map_or(part, |(_, after)| after)));
+    visible
+        .flat_map(str::chars)
+        .map(|c| c.width().unwrap_or(0))
+        .sum()
 }

@@ -63,7 +63,9 @@ impl Workspace {
     /// The workspace at `root`, which must exist.
     pub fn new(root: &Path) -> Result<Self> {
         Ok(Self {
-            root: root.canonicalize().with_context(|| format!("cannot work in {}", root.display()))?,
+            root: root
+                .canonicalize()
+                .with_context(|| format!("cannot work in {}", root.display()))?,
             home: std::env::home_dir().map(|home| real_path(&home)),
             own_data: Vec::new(),
             programs: Vec::new(),
@@ -80,21 +82,28 @@ impl Workspace {
 
     /// A path as a model wrote it, made absolute. Links are not resolved.
     pub(crate) fn absolute(&self, path: &str) -> PathBuf {
-        match (path.strip_prefix("~/").or((path == "~").then_some("")), &self.home) {
+        match (
+            path.strip_prefix("~/").or((path == "~").then_some("")),
+            &self.home,
+        ) {
             (Some(rest), Some(home)) => home.join(rest),
             _ => self.root.join(path),
         }
     }
 
     pub(crate) fn relative<'a>(&self, path: &'a Path) -> &'a Path {
-        path.strip_prefix(&self.root).map_or(path, |rest| if rest == "" { Path::new(".") } else { rest })
+        path.strip_prefix(&self.root)
+            .map_or(path, |rest| if rest == "" { Path::new(".") } else { rest })
     }
 
     /// A private folder that lasts as long as this value: `$TMPDIR` of commands, and where long texts are put.
     pub(crate) fn scratch(&self) -> Result<&Path> {
         let made = self.scratch.get_or_init(|| {
             let owner_only = std::fs::Permissions::from_mode(0o700);
-            let folder = tempfile::Builder::new().prefix("agent-").permissions(owner_only).tempdir()?;
+            let folder = tempfile::Builder::new()
+                .prefix("agent-")
+                .permissions(owner_only)
+                .tempdir()?;
             let path = folder.path().canonicalize()?;
             Ok((folder, path))
         });
@@ -105,7 +114,10 @@ impl Workspace {
 
     /// Puts text that is too long for the model where its tools can search and page through it.
     pub(crate) fn set_aside(&self, text: &str) -> Result<PathBuf> {
-        let mut file = tempfile::Builder::new().prefix("long-").suffix(".txt").tempfile_in(self.scratch()?)?;
+        let mut file = tempfile::Builder::new()
+            .prefix("long-")
+            .suffix(".txt")
+            .tempfile_in(self.scratch()?)?;
         io::Write::write_all(&mut file, text.as_bytes())?;
         Ok(file.keep()?.1)
     }
@@ -121,21 +133,41 @@ impl Workspace {
     /// What may be read without any right, beside the workspace and the system's settings.
     pub(crate) fn public_places(&self) -> &[PathBuf] {
         self.public.get_or_init(|| {
-            let in_home = self.home.iter().flat_map(|home| IN_HOME.split(' ').map(|name| home.join(name)));
-            let places = SYSTEM.iter().map(PathBuf::from).chain(in_home).chain(self.toolchains.iter().cloned());
-            let holds_home = |place: &PathBuf| self.home.as_ref().is_some_and(|home| home.starts_with(place));
-            places.filter_map(|place| place.canonicalize().ok()).filter(|place| !holds_home(place)).collect()
+            let in_home = self
+                .home
+                .iter()
+                .flat_map(|home| IN_HOME.split(' ').map(|name| home.join(name)));
+            let places = SYSTEM
+                .iter()
+                .map(PathBuf::from)
+                .chain(in_home)
+                .chain(self.toolchains.iter().cloned());
+            let holds_home = |place: &PathBuf| {
+                self.home
+                    .as_ref()
+                    .is_some_and(|home| home.starts_with(place))
+            };
+            places
+                .filter_map(|place| place.canonicalize().ok())
+                .filter(|place| !holds_home(place))
+                .collect()
         })
     }
 
     pub(crate) fn is_public(&self, path: &Path) -> bool {
-        is_system_setting(path) || self.public_places().iter().any(|place| path.starts_with(place))
+        is_system_setting(path)
+            || self
+                .public_places()
+                .iter()
+                .any(|place| path.starts_with(place))
     }
 
     /// Whether `path`, or a folder above it, holds secrets.
     pub(crate) fn is_secret(&self, path: &Path) -> bool {
         // The user chose the workspace, so the names of the folders above it do not count.
-        let counted = path.ancestors().take_while(|folder| !self.root.starts_with(folder));
+        let counted = path
+            .ancestors()
+            .take_while(|folder| !self.root.starts_with(folder));
         let mut counted = counted.peekable();
         self.own_data.iter().any(|own| path.starts_with(own))
             || (counted.peek().is_some() && self.is_home_dotfile(path) && !self.is_public(path))
@@ -152,16 +184,28 @@ impl Workspace {
     /// `is_secret` for a walk, which has checked the folders above `path` already.
     pub(crate) fn is_secret_entry(&self, path: &Path) -> bool {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let own = || self.own_data.iter().any(|own| own.as_os_str() == path.as_os_str());
-        let inside = path.as_os_str().as_encoded_bytes().starts_with(self.root.join("").as_os_str().as_encoded_bytes());
-        let ordinary =
-            inside && self.root.parent().is_some() && !name.starts_with('.') && !may_be_secret(&name) && !own();
+        let own = || {
+            self.own_data
+                .iter()
+                .any(|own| own.as_os_str() == path.as_os_str())
+        };
+        let inside = path
+            .as_os_str()
+            .as_encoded_bytes()
+            .starts_with(self.root.join("").as_os_str().as_encoded_bytes());
+        let ordinary = inside
+            && self.root.parent().is_some()
+            && !name.starts_with('.')
+            && !may_be_secret(&name)
+            && !own();
         !ordinary && self.is_secret(path)
     }
 
     fn is_home_dotfile(&self, path: &Path) -> bool {
         let hidden_in_home = |entry: &Path| {
-            entry.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+            entry
+                .file_name()
+                .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
                 && entry.parent().is_some_and(|folder| self.is_a_home(folder))
                 && !(self.root.starts_with(entry) && path.starts_with(&self.root))
         };
@@ -169,21 +213,39 @@ impl Workspace {
     }
 
     fn is_a_home(&self, folder: &Path) -> bool {
-        let among_homes = folder.parent().is_some_and(|parent| parent == "/home" || parent == "/Users");
+        let among_homes = folder
+            .parent()
+            .is_some_and(|parent| parent == "/home" || parent == "/Users");
         Some(folder) == self.home.as_deref() || folder == "/root" || among_homes
     }
 
     /// Whether changing `path` would let code run outside the sandbox later.
     pub(crate) fn is_protected(&self, path: &Path) -> bool {
-        let names: Vec<String> = self.relative(path).iter().map(|name| name.to_string_lossy().to_lowercase()).collect();
-        let steers_git = |name: &String| matches!(name.as_str(), "hooks" | "config" | "config.worktree" | "commondir");
-        let in_git = names.iter().position(|name| name == ".git").is_some_and(|at| match &names[at + 1..] {
-            [] => !path.is_dir(),
-            [first, rest @ ..] if first == "modules" || first == "worktrees" => rest.iter().any(steers_git),
-            [first, ..] => steers_git(first),
-        });
+        let names: Vec<String> = self
+            .relative(path)
+            .iter()
+            .map(|name| name.to_string_lossy().to_lowercase())
+            .collect();
+        let steers_git = |name: &String| {
+            matches!(
+                name.as_str(),
+                "hooks" | "config" | "config.worktree" | "commondir"
+            )
+        };
+        let in_git = names
+            .iter()
+            .position(|name| name == ".git")
+            .is_some_and(|at| match &names[at + 1..] {
+                [] => !path.is_dir(),
+                [first, rest @ ..] if first == "modules" || first == "worktrees" => {
+                    rest.iter().any(steers_git)
+                }
+                [first, ..] => steers_git(first),
+            });
         in_git
-            || names.iter().any(|name| name == ".agent" || name == ".mcp.json")
+            || names
+                .iter()
+                .any(|name| name == ".agent" || name == ".mcp.json")
             || self.programs.iter().any(|program| program == path)
             || self.is_home_dotfile(path)
     }
@@ -191,7 +253,8 @@ impl Workspace {
 
 /// Where `path` really leads. The part that does not exist yet is kept as written.
 pub fn real_path(path: &Path) -> PathBuf {
-    path.canonicalize().unwrap_or_else(|_| resolve_by_steps(path, 40))
+    path.canonicalize()
+        .unwrap_or_else(|_| resolve_by_steps(path, 40))
 }
 
 fn resolve_by_steps(path: &Path, links_left: usize) -> PathBuf {
@@ -205,25 +268,38 @@ fn resolve_by_steps(path: &Path, links_left: usize) -> PathBuf {
         }
         if let Some(target) = real.read_link().ok().filter(|_| links_left > 0) {
             real.pop();
-            return resolve_by_steps(&real.join(target).join(components.as_path()), links_left - 1);
+            return resolve_by_steps(
+                &real.join(target).join(components.as_path()),
+                links_left - 1,
+            );
         }
     }
     real
 }
 
 fn is_system_setting(path: &Path) -> bool {
-    SYSTEM_SETTINGS.iter().any(|folder| path.starts_with(folder))
+    SYSTEM_SETTINGS
+        .iter()
+        .any(|folder| path.starts_with(folder))
 }
 
 /// Root can read `/etc/shadow`; the agent goes by what everyone can.
 fn is_private_setting(path: &Path) -> bool {
-    is_system_setting(path) && path.symlink_metadata().is_ok_and(|meta| meta.permissions().mode() & 0o004 == 0)
+    is_system_setting(path)
+        && path
+            .symlink_metadata()
+            .is_ok_and(|meta| meta.permissions().mode() & 0o004 == 0)
 }
 
 /// A process's environment, memory and open files, devices, and mounted secrets.
 fn is_process_secret(path: &Path) -> bool {
     let of_process = path.strip_prefix("/proc").is_ok_and(|rest| {
-        rest == "kcore" || rest.as_os_str().as_encoded_bytes().first().is_some_and(u8::is_ascii_digit)
+        rest == "kcore"
+            || rest
+                .as_os_str()
+                .as_encoded_bytes()
+                .first()
+                .is_some_and(u8::is_ascii_digit)
     });
     of_process || path.starts_with("/run/secrets") || path.starts_with("/run/credentials")
 }
@@ -231,12 +307,17 @@ fn is_process_secret(path: &Path) -> bool {
 /// By the name alone: whether `has_secret_name` could hold. It saves a walk most of its work.
 fn may_be_secret(name: &str) -> bool {
     let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
-    let is_key =
-        ["pem", "key", "p12", "pfx", "ppk", "jks", "keystore", "env"].iter().any(|e| e.eq_ignore_ascii_case(extension));
+    let is_key = ["pem", "key", "p12", "pfx", "ppk", "jks", "keystore", "env"]
+        .iter()
+        .any(|e| e.eq_ignore_ascii_case(extension));
     is_key
-        || name.get(..4).is_some_and(|start| start.eq_ignore_ascii_case(".env"))
+        || name
+            .get(..4)
+            .is_some_and(|start| start.eq_ignore_ascii_case(".env"))
         || (name.starts_with(['.', 'i', 'I', 'c', 'C'])
-            && KEY_FILES.split(' ').any(|key| key.eq_ignore_ascii_case(name)))
+            && KEY_FILES
+                .split(' ')
+                .any(|key| key.eq_ignore_ascii_case(name)))
 }
 
 pub fn has_secret_name(path: &Path) -> bool {
@@ -246,9 +327,15 @@ pub fn has_secret_name(path: &Path) -> bool {
     }
     if name.to_lowercase().ends_with(".pem") {
         // Certificate bundles are .pem files too, and programs need them.
-        let small = path.metadata().is_ok_and(|meta| meta.is_file() && meta.len() < 4 << 20);
-        let text = small.then(|| std::fs::read_to_string(path).ok()).flatten().unwrap_or_default();
-        return text.contains("PRIVATE KEY") || !(text.contains("BEGIN CERTIFICATE") || text.contains("PUBLIC KEY"));
+        let small = path
+            .metadata()
+            .is_ok_and(|meta| meta.is_file() && meta.len() < 4 << 20);
+        let text = small
+            .then(|| std::fs::read_to_string(path).ok())
+            .flatten()
+            .unwrap_or_default();
+        return text.contains("PRIVATE KEY")
+            || !(text.contains("BEGIN CERTIFICATE") || text.contains("PUBLIC KEY"));
     }
     // `.env` is also a usual name for a Python virtual environment.
     !path.join("pyvenv.cfg").exists()

@@ -8,7 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
 use super::real_path;
-use crate::{disk, text};
+use crate::util::{disk, text};
 
 /// What a tool is about to do to a file.
 pub struct Change {
@@ -25,7 +25,11 @@ impl Change {
         let before = String::from_utf8_lossy(self.before.as_deref().unwrap_or_default());
         let after = String::from_utf8_lossy(&self.after);
         let mut settings = similar::TextDiff::configure();
-        settings.timeout(std::time::Duration::from_secs(1)).diff_lines(&*before, &*after).unified_diff().to_string()
+        settings
+            .timeout(std::time::Duration::from_secs(1))
+            .diff_lines(&*before, &*after)
+            .unified_diff()
+            .to_string()
     }
 }
 
@@ -50,7 +54,10 @@ impl Snapshot {
     pub fn of(change: &Change) -> Self {
         let (before, after) = (change.before.as_deref().unwrap_or_default(), &change.after);
         let kept_start = before.iter().zip(after).take_while(|(a, b)| a == b).count();
-        let ends = before[kept_start..].iter().rev().zip(after[kept_start..].iter().rev());
+        let ends = before[kept_start..]
+            .iter()
+            .rev()
+            .zip(after[kept_start..].iter().rev());
         let kept_end = ends.take_while(|(a, b)| a == b).count();
         Self {
             path: change.path.clone(),
@@ -60,7 +67,12 @@ impl Snapshot {
             kept_end,
             removed: BASE64_STANDARD.encode(&before[kept_start..before.len() - kept_end]),
             removed_file: None,
-            new_folders: change.path.ancestors().skip(1).take_while(|folder| !folder.exists()).count(),
+            new_folders: change
+                .path
+                .ancestors()
+                .skip(1)
+                .take_while(|folder| !folder.exists())
+                .count(),
         }
     }
 
@@ -77,16 +89,27 @@ impl Snapshot {
         if now == self.before_sha256 {
             return Ok(content); // The write failed, or an undo that was cut short got this far.
         }
-        let untouched = now.as_ref() == Some(&self.after_sha256) && real_path(&self.path) == self.path;
-        ensure!(untouched, "{} was changed after the agent wrote it, so nothing was undone", self.path.display());
+        let untouched =
+            now.as_ref() == Some(&self.after_sha256) && real_path(&self.path) == self.path;
+        ensure!(
+            untouched,
+            "{} was changed after the agent wrote it, so nothing was undone",
+            self.path.display()
+        );
         let mut content = content.unwrap_or_default();
-        ensure!(self.kept_start + self.kept_end <= content.len(), "the undo record is damaged");
+        ensure!(
+            self.kept_start + self.kept_end <= content.len(),
+            "the undo record is damaged"
+        );
         let removed = self
             .removed_file
             .as_ref()
             .map_or(Ok(self.removed.clone()), fs::read_to_string)
             .context("the undo record is gone")?;
-        content.splice(self.kept_start..content.len() - self.kept_end, BASE64_STANDARD.decode(removed)?);
+        content.splice(
+            self.kept_start..content.len() - self.kept_end,
+            BASE64_STANDARD.decode(removed)?,
+        );
         Ok(self.before_sha256.is_some().then_some(content))
     }
 }
@@ -95,7 +118,9 @@ impl Snapshot {
 pub fn restore(snapshots: &[Snapshot]) -> Result<Vec<PathBuf>> {
     let mut files = std::collections::BTreeMap::<&Path, Option<Vec<u8>>>::new();
     for snapshot in snapshots.iter().rev() {
-        let content = files.remove(&*snapshot.path).unwrap_or_else(|| fs::read(&snapshot.path).ok());
+        let content = files
+            .remove(&*snapshot.path)
+            .unwrap_or_else(|| fs::read(&snapshot.path).ok());
         files.insert(&snapshot.path, snapshot.reverse(content)?);
     }
     for (path, content) in &files {

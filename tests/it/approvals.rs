@@ -6,11 +6,19 @@ const QUESTION: &str = "say why not:";
 
 /// The model writes two files, one after the other, at the end of a pipe.
 fn two_writes(home: &mut Home) -> (Pty, Endpoint) {
-    let write = |path| call("write_file", json!({"path": path, "content": "new\x1b[2J\n"}));
+    let write = |path| {
+        call(
+            "write_file",
+            json!({"path": path, "content": "new\x1b[2J\n"}),
+        )
+    };
     let endpoint = Endpoint::script([write("a"), write("b"), say("Done.")]);
     home.point_at(&endpoint);
     home.put("a", "old\n");
-    (Pty::start(home.program("sh", &["-c", "trap : INT; echo piped | agent ask Go."])), endpoint)
+    (
+        Pty::start(home.program("sh", &["-c", "trap : INT; echo piped | agent ask Go."])),
+        endpoint,
+    )
 }
 
 #[test]
@@ -22,7 +30,10 @@ fn yes_allows_one_call_and_no_denies_one() {
     pty.at(QUESTION, "y\r");
     pty.shows("wants to write b");
     pty.at(QUESTION, "n\r");
-    assert_eq!((pty.exit_code(), home.read("a"), home.read("b")), (0, "new\x1b[2J\n".into(), "(missing)".into()));
+    assert_eq!(
+        (pty.exit_code(), home.read("a"), home.read("b")),
+        (0, "new\x1b[2J\n".into(), "(missing)".into())
+    );
     has!(endpoint.last().results()[1], "the user said no");
     has!(home.run(&["trace"]).out, "allowed by user");
 }
@@ -44,10 +55,24 @@ fn always_lasts_for_the_session_and_saved_until_it_is_revoked() {
         let mut home = Home::new();
         let (mut pty, _endpoint) = two_writes(&mut home);
         pty.at(QUESTION, answer);
-        assert_eq!((pty.exit_code(), home.read("b")), (0, "new\x1b[2J\n".into()));
-        let write = || home.run(&["tools", "call", "write_file", r#"{"path": "c", "content": ""}"#]);
+        assert_eq!(
+            (pty.exit_code(), home.read("b")),
+            (0, "new\x1b[2J\n".into())
+        );
+        let write = || {
+            home.run(&[
+                "tools",
+                "call",
+                "write_file",
+                r#"{"path": "c", "content": ""}"#,
+            ])
+        };
         write().exits(next_run);
-        assert_eq!(home.read("../home/agent/config.toml").contains(r#"allow = ["write"]"#), next_run == 0);
+        assert_eq!(
+            home.read("../home/agent/config.toml")
+                .contains(r#"allow = ["write"]"#),
+            next_run == 0
+        );
         home.run(&["trust", "--revoke"]).exits(0);
         write().exits(4);
     }
@@ -56,8 +81,12 @@ fn always_lasts_for_the_session_and_saved_until_it_is_revoked() {
 #[test]
 fn a_command_can_ask_for_one_right_once() {
     let command = |needs: Value| call("shell", json!({"command": "echo x >>log", "needs": needs}));
-    let endpoint =
-        Endpoint::script([command("write".into()), command(Value::Null), command("all".into()), say("Done.")]);
+    let endpoint = Endpoint::script([
+        command("write".into()),
+        command(Value::Null),
+        command("all".into()),
+        say("Done."),
+    ]);
     let home = Home::with(&endpoint);
     let mut pty = Pty::start(home.program(AGENT, &["ask", "Go."]));
     pty.shows("with the right `write`\n  echo x >>log");

@@ -33,7 +33,10 @@ fn the_calculator_reads_expressions_as_models_write_them() {
         let result = calculate(&home, expr);
         assert!(result.ends_with(value), "{result}");
     }
-    let (deep, long) = ("(".repeat(500) + "1" + &")".repeat(500), "1+".repeat(5000) + "1");
+    let (deep, long) = (
+        "(".repeat(500) + "1" + &")".repeat(500),
+        "1+".repeat(5000) + "1",
+    );
     let refused = [
         ("1/0", "zero"),
         ("9^9^9", "too large"),
@@ -63,9 +66,15 @@ fn time_zones_go_by_their_everyday_names() {
         ("GMT-3:30", "-03:30"),
         ("+0545", "+05:45"),
     ] {
-        has!(home.tool("get_time", json!({"timezone": name}), &[]), offset);
+        has!(
+            home.tool("get_time", json!({"timezone": name}), &[]),
+            offset
+        );
     }
-    has!(home.tool("get_time", json!({"timezone": "Europe/Pariss"}), &[]), "Did you mean `Europe/Paris`");
+    has!(
+        home.tool("get_time", json!({"timezone": "Europe/Pariss"}), &[]),
+        "Did you mean `Europe/Paris`"
+    );
 }
 
 #[test]
@@ -74,9 +83,9 @@ fn the_weather_is_that_of_the_largest_place_and_is_never_made_up() {
         let place = |name, admin1, population| json!({"name": name, "admin1": admin1, "population": population, "latitude": population, "longitude": 1});
         let daily = json!({"time": ["2027-01-04"], "weather_code": [61], "temperature_2m_min": [null], "temperature_2m_max": [4.5], "precipitation_probability_max": [80]});
         match () {
-            () if seen.path.contains("latitude=20&") => {
-                json_reply(json!({"current": {"temperature_2m": -2.5, "weather_code": 3}, "daily": daily}))
-            }
+            () if seen.path.contains("latitude=20&") => json_reply(
+                json!({"current": {"temperature_2m": -2.5, "weather_code": 3}, "daily": daily}),
+            ),
             () if seen.path.contains("%E4%BA%AC%E5%B8%82&language=zh") => {
                 json_reply(json!({"results": [place("北京市", "北京市", 20)]}))
             }
@@ -96,9 +105,15 @@ fn the_weather_is_that_of_the_largest_place_and_is_never_made_up() {
         "2027-01-04: light rain, high 4.5°C, chance of rain 80%",
         "open-meteo.com"
     );
-    has!(home.tool("get_weather", json!({"city": "Nowhere&x=1"}), &[]), "no place called");
+    has!(
+        home.tool("get_weather", json!({"city": "Nowhere&x=1"}), &[]),
+        "no place called"
+    );
     has!(meteo.last().path, "Nowhere%26x%3D1");
-    has!(home.tool("get_weather", json!({"city": "Down"}), &[]), "service failed");
+    has!(
+        home.tool("get_weather", json!({"city": "Down"}), &[]),
+        "service failed"
+    );
 }
 
 #[test]
@@ -112,16 +127,47 @@ fn only_a_typed_url_is_fetched_unasked() {
     let mut home = Home::new();
     home.put("note.txt", &url);
     for flags in [&[][..], &["--allow", "net"], &["-f", "note.txt"]] {
-        has!(home.model_calls("fetch_url", json!({"url": url}), flags).0.exits(4).err, "--allow all");
+        has!(
+            home.model_calls("fetch_url", json!({"url": url}), flags)
+                .0
+                .exits(4)
+                .err,
+            "--allow all"
+        );
     }
-    home.model_calls("fetch_url", json!({"url": format!("{url}?leak=1")}), &[&url]).0.exits(4);
+    home.model_calls(
+        "fetch_url",
+        json!({"url": format!("{url}?leak=1")}),
+        &[&url],
+    )
+    .0
+    .exits(4);
     assert_eq!(site.connections(), 0);
     assert_eq!(
-        home.model_calls("fetch_url", json!({"url": url}), &[&format!("总结{url}的内容。")]).1,
+        home.model_calls(
+            "fetch_url",
+            json!({"url": url}),
+            &[&format!("总结{url}的内容。")]
+        )
+        .1,
         "# 标题\n\n[link](/x)"
     );
-    has!(home.model_calls("fetch_url", json!({"url": "https://site.invalid/"}), &[]).0.exits(4).err, "--allow net");
-    has!(home.model_calls("fetch_url", json!({"url": "file:///etc/hostname"}), &["--allow", "all"]).1, "http://");
+    has!(
+        home.model_calls("fetch_url", json!({"url": "https://site.invalid/"}), &[])
+            .0
+            .exits(4)
+            .err,
+        "--allow net"
+    );
+    has!(
+        home.model_calls(
+            "fetch_url",
+            json!({"url": "file:///etc/hostname"}),
+            &["--allow", "all"]
+        )
+        .1,
+        "http://"
+    );
 }
 
 #[test]
@@ -136,8 +182,13 @@ fn a_redirect_may_not_lead_to_another_private_address() {
         _ => body(200, "text/plain", "杭".repeat(30_000) + "the end"),
     });
     let home = Home::new();
-    let fetch =
-        |path: &str, page| home.tool("fetch_url", json!({"url": format!("{}{path}", site.origin), "page": page}), &[]);
+    let fetch = |path: &str, page| {
+        home.tool(
+            "fetch_url",
+            json!({"url": format!("{}{path}", site.origin), "page": page}),
+            &[],
+        )
+    };
     has!(fetch("/out", 1), "Denied");
     assert_eq!(inner.connections(), 0);
     has!(fetch("/moved", 1), "Page 1 of 3", "page=2");
@@ -158,7 +209,10 @@ fn a_share_of_a_number_is_a_number() {
         ("2*7%4", "2"),
         ("200*(1+10%)", "220"),
     ] {
-        has!(calculate(&home, expr).replace('≈', "="), format!("{expr} = {value}"));
+        has!(
+            calculate(&home, expr).replace('≈', "="),
+            format!("{expr} = {value}")
+        );
     }
 }
 

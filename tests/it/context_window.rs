@@ -13,16 +13,28 @@ fn small_model(steps: usize, states_window: bool) -> Endpoint {
         let tokens = seen.text.len() / 4;
         let reply = |deltas, finish| stream_counting(deltas, finish, tokens);
         if seen.path.ends_with("/models") {
-            return json_reply(json!({"data": [{"id": "m", "max_model_len": states_window.then_some(WINDOW)}]}));
+            return json_reply(
+                json!({"data": [{"id": "m", "max_model_len": states_window.then_some(WINDOW)}]}),
+            );
         }
         if tokens > WINDOW {
-            return error(400, &format!("This model's maximum context length is {WINDOW} tokens."));
+            return error(
+                400,
+                &format!("This model's maximum context length is {WINDOW} tokens."),
+            );
         }
         if seen.tools().is_empty() {
             return reply(vec![json!({"content": "summary-text"})], "stop");
         }
         match step.fetch_add(1, Ordering::SeqCst) {
-            0 => reply(vec![call_delta(0, "update_plan", &json!({"steps": ["[x] look", "plan-step"]}))], "tool_calls"),
+            0 => reply(
+                vec![call_delta(
+                    0,
+                    "update_plan",
+                    &json!({"steps": ["[x] look", "plan-step"]}),
+                )],
+                "tool_calls",
+            ),
             n if n <= steps => reply(
                 vec![
                     json!({"content": "thinking aloud ".repeat(60)}),
@@ -43,16 +55,41 @@ fn a_long_task_keeps_its_goal_its_plan_and_its_latest_steps() {
         (1..=40).for_each(|n| {
             drop(home.put(
                 &format!("f{n}"),
-                format!("mark-{n}\n{}deep-{n}\n{}", "some text\n".repeat(100), "more text\n".repeat(100)),
+                format!(
+                    "mark-{n}\n{}deep-{n}\n{}",
+                    "some text\n".repeat(100),
+                    "more text\n".repeat(100)
+                ),
             ))
         });
-        assert_eq!(home.run(&["ask", "Never touch task-5521."]).exits(0).out, "Done.\n");
-        has!(endpoint.last().text, "Never touch task-5521.", "plan-step", "summary-text", "deep-40", !"deep-1\\n");
+        assert_eq!(
+            home.run(&["ask", "Never touch task-5521."]).exits(0).out,
+            "Done.\n"
+        );
+        has!(
+            endpoint.last().text,
+            "Never touch task-5521.",
+            "plan-step",
+            "summary-text",
+            "deep-40",
+            !"deep-1\\n"
+        );
         has!(home.stored(), "deep-1\\n");
         let seen = endpoint.seen();
-        assert_eq!(seen.iter().filter(|seen| seen.text.len() / 4 > WINDOW).count(), usize::from(!states_window));
-        let steps: Vec<_> = seen.iter().filter(|seen| !seen.tools().is_empty()).collect();
-        let cache_misses = steps.windows(2).filter(|pair| !pair[1].messages().starts_with(pair[0].messages())).count();
+        assert_eq!(
+            seen.iter()
+                .filter(|seen| seen.text.len() / 4 > WINDOW)
+                .count(),
+            usize::from(!states_window)
+        );
+        let steps: Vec<_> = seen
+            .iter()
+            .filter(|seen| !seen.tools().is_empty())
+            .collect();
+        let cache_misses = steps
+            .windows(2)
+            .filter(|pair| !pair[1].messages().starts_with(pair[0].messages()))
+            .count();
         assert!(cache_misses <= 12, "{cache_misses}");
     }
 }
@@ -72,7 +109,12 @@ fn input_larger_than_the_window_is_searched_or_refused_but_never_silently_cut() 
     has!(run.out, ":50003: the needle");
     has!(run.err, "does not fit");
     has!(endpoint.last().prompt(), "Find it.");
-    has!(home.pipe(log, &["ask", "--no-tools", "Find it."]).exits(1).err, "1200020 bytes");
+    has!(
+        home.pipe(log, &["ask", "--no-tools", "Find it."])
+            .exits(1)
+            .err,
+        "1200020 bytes"
+    );
 }
 
 #[test]
@@ -85,7 +127,9 @@ fn input_that_ollama_drops_is_noticed_and_the_request_is_fitted() {
             tokens.min(4096),
         )
     });
-    let run = Home::with(&endpoint).pipe("a line of the log\n".repeat(2_000), &["ask", "Go."]).exits(0);
+    let run = Home::with(&endpoint)
+        .pipe("a line of the log\n".repeat(2_000), &["ask", "Go."])
+        .exits(0);
     assert_eq!(run.out, "seeing\n");
     has!(run.err, "OLLAMA_CONTEXT_LENGTH");
 }
@@ -97,10 +141,20 @@ fn compact_summarises_with_the_small_model() {
         Endpoint::script([say("summary-text")]),
     );
     let home = Home::with(&main);
-    home.configure(&format!("small_model = 'fast'\n[models.fast]\nbase_url = '{}'\nname = 's'", small.url));
+    home.configure(&format!(
+        "small_model = 'fast'\n[models.fast]\nbase_url = '{}'\nname = 's'",
+        small.url
+    ));
     let mut pty = Pty::start(home.program(AGENT, &[]));
-    ["First rule.", "Two.", "/compact", "Three."].iter().for_each(|line| pty.enter(line));
+    ["First rule.", "Two.", "/compact", "Three."]
+        .iter()
+        .for_each(|line| pty.enter(line));
     pty.shows("Third.");
     has!(small.last().text, "long answer");
-    has!(main.last().text, "First rule.", "summary-text", !"long answer");
+    has!(
+        main.last().text,
+        "First rule.",
+        "summary-text",
+        !"long answer"
+    );
 }

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use agent::{
-    Agent, Failure, FnTool, Message, Model, ModelError, ModelInfo, Policy, Reply, Request, Sink, ToolCall, Workspace,
+    Agent, Failure, FnTool, Message, Model, ModelError, ModelInfo, Policy, Reply, Request, Sink,
+    ToolCall, Workspace,
 };
 
 /// Calls `double` once, and answers with what it was told and the schema that it saw.
@@ -12,7 +13,11 @@ struct Parrot;
 #[agent::async_trait]
 impl Model for Parrot {
     fn info(&self) -> ModelInfo {
-        ModelInfo { name: "parrot".into(), window: None, small: false }
+        ModelInfo {
+            name: "parrot".into(),
+            window: None,
+            small: false,
+        }
     }
 
     async fn reply(&self, request: &Request<'_>, _: Sink<'_>) -> Result<Reply, ModelError> {
@@ -23,7 +28,11 @@ impl Model for Parrot {
             }),
             _ if request.preamble.tools.is_empty() => Err(Failure::Fatal.because("no tools")),
             _ => Ok(Reply {
-                calls: vec![ToolCall::parse("", "double", r#"{"n": "21", "label": null}"#)],
+                calls: vec![ToolCall::parse(
+                    "",
+                    "double",
+                    r#"{"n": "21", "label": null}"#,
+                )],
                 ..Reply::default()
             }),
         }
@@ -38,12 +47,21 @@ struct Number {
 
 #[tokio::test]
 async fn a_typed_tool_is_registered_at_run_time_and_passes_the_gate() {
-    let policy = Policy::new(Workspace::new(".".as_ref()).unwrap(), Default::default(), Default::default(), Vec::new());
+    let policy = Policy::new(
+        Workspace::new(".".as_ref()).unwrap(),
+        Default::default(),
+        Default::default(),
+        Vec::new(),
+    );
     let agent = Agent::new(Arc::new(Parrot), policy);
     assert_eq!(agent.ask("Go.").await.unwrap_err().to_string(), "no tools");
     let double = || {
         FnTool::new("double", "Doubles", async |number: Number| {
-            Ok(format!("{}{}", number.label.unwrap_or_default(), number.n * 2))
+            Ok(format!(
+                "{}{}",
+                number.label.unwrap_or_default(),
+                number.n * 2
+            ))
         })
     };
     agent.register(double());

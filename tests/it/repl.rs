@@ -14,8 +14,11 @@ fn repl(replies: impl IntoIterator<Item = Reply>) -> (Home, Endpoint, Pty) {
 
 #[test]
 fn a_conversation_is_remembered_and_its_history_lasts() {
-    let (home, endpoint, mut pty) =
-        repl([call("calculator", json!({"expr": "6*7"})), say("It is 42."), say("Still 42.")]);
+    let (home, endpoint, mut pty) = repl([
+        call("calculator", json!({"expr": "6*7"})),
+        say("It is 42."),
+        say("Still 42."),
+    ]);
     pty.enter(&format!("六乘八\x7f七? {KEY}"));
     pty.shows("✓ calculator 6*7 → 6*7 = 42");
     pty.shows("It is 42.\n200 in, 20 out · cost unknown");
@@ -64,14 +67,20 @@ fn a_paste_and_a_continued_line_are_one_message_each() {
     pty.enter("third\\");
     pty.at("\\", "fourth\r");
     pty.shows("Two.");
-    assert_eq!(endpoint.seen().iter().map(Seen::prompt).collect::<Vec<_>>(), ["first\nsecond", "third\nfourth"]);
+    assert_eq!(
+        endpoint.seen().iter().map(Seen::prompt).collect::<Vec<_>>(),
+        ["first\nsecond", "third\nfourth"]
+    );
 }
 
 #[test]
 fn ctrl_c_stops_the_answer_and_the_conversation_goes_on() {
     let slow = call("shell", json!({"command": "sleep 30"}));
-    let (_home, endpoint, mut pty) =
-        repl([say("half an answer and more").until(2, Part::Pause(30_000)), slow, say("Fine.")]);
+    let (_home, endpoint, mut pty) = repl([
+        say("half an answer and more").until(2, Part::Pause(30_000)),
+        slow,
+        say("Fine."),
+    ]);
     for (question, sign) in [("One.", "half an"), ("Two.", "shell sleep 30")] {
         pty.enter(question);
         pty.shows(sign);
@@ -79,12 +88,18 @@ fn ctrl_c_stops_the_answer_and_the_conversation_goes_on() {
     }
     pty.enter("Three.");
     pty.shows("Fine.");
-    has!(endpoint.last().text, "half an answer\\n[interrupted]", "Two.\\n\\n[The user cancelled", "Three.");
+    has!(
+        endpoint.last().text,
+        "half an answer\\n[interrupted]",
+        "Two.\\n\\n[The user cancelled",
+        "Three."
+    );
 }
 
 #[test]
 fn slash_commands_work_and_complete() {
-    let (home, endpoint, mut pty) = repl([say("First."), say("Again."), say("Forked."), say("Fresh.")]);
+    let (home, endpoint, mut pty) =
+        repl([say("First."), say("Again."), say("Forked."), say("Fresh.")]);
     let steps = [
         ("/he\t", "/retry"),
         ("/tools", "get_weather"),
@@ -127,14 +142,22 @@ fn files_commands_the_editor_and_skills_feed_a_question() {
     let endpoint = Endpoint::script([say("One."), say("Two."), say("Three.")]);
     let mut home = Home::with(&endpoint);
     home.put("notes.txt", "file-text");
-    home.put(".agents/skills/release/SKILL.md", "---\ndescription: x\n---\nskill-body");
+    home.put(
+        ".agents/skills/release/SKILL.md",
+        "---\ndescription: x\n---\nskill-body",
+    );
     home.set("EDITOR", "echo from-editor >");
     let mut pty = Pty::start(home.program(AGENT, &[]));
     pty.enter("!echo shared-$((1+1))");
     pty.enter("!!echo private-$((1+1))");
     pty.enter("看@not\t的内容");
     pty.shows("One.");
-    has!(endpoint.last().prompt(), "file-text", "shared-2", !"private-2");
+    has!(
+        endpoint.last().prompt(),
+        "file-text",
+        "shared-2",
+        !"private-2"
+    );
     pty.enter("/edit");
     pty.shows("Two.");
     assert_eq!(endpoint.last().prompt(), "from-editor");
@@ -195,7 +218,10 @@ fn the_first_run_leads_past_a_wrong_key_to_an_answer_and_saves_the_choice() {
     pty.at("server:", "99\r");
     pty.shows("none of these");
     for (key, shown) in [("wrong", "refused that key"), (KEY, "It has m, other")] {
-        pty.at("server:", &format!("{}\r", endpoint.url.trim_start_matches("http://")));
+        pty.at(
+            "server:",
+            &format!("{}\r", endpoint.url.trim_start_matches("http://")),
+        );
         pty.at("not shown):", &format!("{key}\r"));
         pty.shows(shown);
     }
@@ -203,7 +229,10 @@ fn the_first_run_leads_past_a_wrong_key_to_an_answer_and_saves_the_choice() {
     pty.enter("Hi.");
     pty.shows("Hello.");
     has!(pty.raw(), !KEY);
-    has!(home.shell("ls -l $AGENT_HOME/config.toml").out, "-rw-------");
+    has!(
+        home.shell("ls -l $AGENT_HOME/config.toml").out,
+        "-rw-------"
+    );
     assert_eq!(home.run(&["ask", "Again."]).out, "Hello.\n");
     home.run(&["ask", "-m", "other", "Again."]).exits(0);
     assert_eq!(endpoint.last().json["model"], "other");
@@ -229,7 +258,10 @@ fn lines_that_are_typed_ahead_are_each_asked() {
     let (_home, endpoint, mut pty) = repl([say("One."), say("Two.")]);
     pty.enter("first\rsecond");
     pty.shows("Two.");
-    assert_eq!(endpoint.seen().iter().map(Seen::prompt).collect::<Vec<_>>(), ["first", "second"]);
+    assert_eq!(
+        endpoint.seen().iter().map(Seen::prompt).collect::<Vec<_>>(),
+        ["first", "second"]
+    );
 }
 
 #[test]
@@ -257,8 +289,14 @@ fn neither_a_link_with_a_secrets_name_nor_a_file_of_a_shorter_name_is_attached()
 #[test]
 fn a_compaction_that_fails_loses_nothing() {
     let no_summary = call("get_time", json!({}));
-    let (_home, endpoint, mut pty) = repl([say("First."), say("Second."), no_summary, say("Third.")]);
-    for (typed, shown) in [("a", "First."), ("b", "Second."), ("/compact", "no summary"), ("c", "Third.")] {
+    let (_home, endpoint, mut pty) =
+        repl([say("First."), say("Second."), no_summary, say("Third.")]);
+    for (typed, shown) in [
+        ("a", "First."),
+        ("b", "Second."),
+        ("/compact", "no summary"),
+        ("c", "Third."),
+    ] {
         pty.enter(typed);
         pty.shows(shown);
     }
@@ -292,7 +330,10 @@ fn setting_up_again_changes_the_key_and_keeps_the_rest() {
 fn a_paste_during_an_answer_waits_as_one_question() {
     let pasted = Arc::new(AtomicBool::new(false));
     let flag = pasted.clone();
-    let held = say("First part ends.").with(1, Part::Until(Arc::new(move || flag.load(Ordering::SeqCst))));
+    let held = say("First part ends.").with(
+        1,
+        Part::Until(Arc::new(move || flag.load(Ordering::SeqCst))),
+    );
     let (home, endpoint, mut pty) = repl([held, say("Second.")]);
     pty.enter("Go.");
     pty.shows("First");
@@ -301,14 +342,20 @@ fn a_paste_during_an_answer_waits_as_one_question() {
     pasted.store(true, Ordering::SeqCst);
     pty.at("> look at\n!touch made\nplease", "\r");
     pty.shows("Second.");
-    assert_eq!((endpoint.last().prompt(), &*home.read("made")), ("look at\n!touch made\nplease", "(missing)"));
+    assert_eq!(
+        (endpoint.last().prompt(), &*home.read("made")),
+        ("look at\n!touch made\nplease", "(missing)")
+    );
 }
 
 #[test]
 fn ctrl_c_stops_the_shells_loop_too() {
     let endpoint = Endpoint::script([say("half an answer").until(1, Part::Pause(30_000))]);
     let home = Home::with(&endpoint);
-    let mut pty = Pty::start(home.program("bash", &["-c", "for n in 1 2; do agent ask Go.; done; true"]));
+    let mut pty = Pty::start(home.program(
+        "bash",
+        &["-c", "for n in 1 2; do agent ask Go.; done; true"],
+    ));
     pty.shows("half");
     pty.press("\x03");
     assert_ne!(pty.exit_code(), 0);

@@ -16,8 +16,13 @@ impl Server {
         home.set("AGENT_SERVE_TOKEN", "token-1");
         let mut child = home.start(&[&["serve", "--listen", "127.0.0.1:0"], flags].concat());
         let mut line = String::new();
-        BufReader::new(child.stderr.take().unwrap()).read_line(&mut line).unwrap();
-        Self { child, address: line.trim().rsplit('/').next().unwrap().into() }
+        BufReader::new(child.stderr.take().unwrap())
+            .read_line(&mut line)
+            .unwrap();
+        Self {
+            child,
+            address: line.trim().rsplit('/').next().unwrap().into(),
+        }
     }
 
     fn send(&self, route: &str, token: &str, body: &str) -> TcpStream {
@@ -48,9 +53,14 @@ impl Server {
 
 fn response(mut socket: TcpStream) -> (u16, String) {
     let mut response = String::new();
-    socket.set_read_timeout(Some(std::time::Duration::from_secs(10))).unwrap();
+    socket
+        .set_read_timeout(Some(std::time::Duration::from_secs(10)))
+        .unwrap();
     let _ = socket.read_to_string(&mut response);
-    (response[9..12].parse().unwrap(), response.split_once("\r\n\r\n").unwrap().1.into())
+    (
+        response[9..12].parse().unwrap(),
+        response.split_once("\r\n\r\n").unwrap().1.into(),
+    )
 }
 
 impl Drop for Server {
@@ -78,16 +88,29 @@ fn chat_completions_give_the_final_answer_streamed_or_not() {
     };
     let text = |events: String| {
         assert!(events.ends_with("data: [DONE]\n\n"));
-        let chunks = events.lines().filter_map(|line| serde_json::from_str::<Value>(line.strip_prefix("data: ")?).ok());
+        let chunks = events
+            .lines()
+            .filter_map(|line| serde_json::from_str::<Value>(line.strip_prefix("data: ")?).ok());
         chunks
-            .filter_map(|chunk| chunk["choices"][0]["delta"]["content"].as_str().map(str::to_owned))
+            .filter_map(|chunk| {
+                chunk["choices"][0]["delta"]["content"]
+                    .as_str()
+                    .map(str::to_owned)
+            })
             .collect::<String>()
     };
     let server = Server::start(&mut home, &[]);
-    has!(chat(&server, false), r#""content":"6*7 = 42""#, r#""total_tokens":220"#);
+    has!(
+        chat(&server, false),
+        r#""content":"6*7 = 42""#,
+        r#""total_tokens":220"#
+    );
     has!(endpoint.last().text, "rule-1", "earlier");
     assert_eq!(text(chat(&server, true)), "6*7 = 42");
-    assert_eq!(text(chat(&Server::start(&mut home, &["--stream"]), true)), "Let me.\n\n6*7 = 42");
+    assert_eq!(
+        text(chat(&Server::start(&mut home, &["--stream"]), true)),
+        "Let me.\n\n6*7 = 42"
+    );
     assert!(home.stored_files().is_empty());
 }
 
@@ -106,20 +129,32 @@ fn a_request_needs_the_token_and_reaches_nothing_of_the_users() {
     home.point_at(&endpoint);
     let server = Server::start(&mut home, &[]);
     assert_eq!(
-        ["POST /v1/ask", "POST /v1/chat/completions", "GET /v1/models"]
-            .map(|route| server.request(route, "wrong", "{}").0),
+        [
+            "POST /v1/ask",
+            "POST /v1/chat/completions",
+            "GET /v1/models"
+        ]
+        .map(|route| server.request(route, "wrong", "{}").0),
         [401; 3]
     );
     let (status, outcome) = server
         .ask(json!({"prompt": format!("fact {}", site.origin), "session": "s", "schema": "n int", "allow": ["all"]}));
     assert_eq!(
-        (status, &outcome["answer"], site.connections(), home.read("a")),
+        (
+            status,
+            &outcome["answer"],
+            site.connections(),
+            home.read("a")
+        ),
         (200, &json!("{\"n\": 1}"), 0, "(missing)".into())
     );
     has!(endpoint.last().text, !"private fact", !"private answer");
     assert_eq!(
-        [json!({"prompt": ""}), json!({"prompt": "x", "session": "../sessions/s"})]
-            .map(|question| server.ask(question).0),
+        [
+            json!({"prompt": ""}),
+            json!({"prompt": "x", "session": "../sessions/s"})
+        ]
+        .map(|question| server.ask(question).0),
         [400; 2]
     );
     assert_eq!(server.ask(json!({"prompt": "x".repeat(8 << 20)})).0, 413);
@@ -137,8 +172,16 @@ fn a_full_server_says_429_a_client_that_leaves_cancels_and_sigterm_drains() {
     assert!(soon(|| endpoint.seen().len() == 1));
     assert_eq!(server.ask(json!({"prompt": "0"})).0, 429);
     drop(leaving);
-    assert!(soon(|| server.health()["cancelled"] == 1 && server.health()["running"] == 0));
-    assert_eq!((server.ask(json!({"prompt": "fail"})).0, &server.health()["errors"]), (502, &json!(1)));
+    assert!(soon(
+        || server.health()["cancelled"] == 1 && server.health()["running"] == 0
+    ));
+    assert_eq!(
+        (
+            server.ask(json!({"prompt": "fail"})).0,
+            &server.health()["errors"]
+        ),
+        (502, &json!(1))
+    );
     let staying = server.send("POST /v1/ask", "token-1", r#"{"prompt": "500"}"#);
     assert!(soon(|| endpoint.seen().len() == 3));
     signal(&server.child, libc::SIGTERM);
@@ -151,6 +194,12 @@ fn a_misspelt_field_is_refused_and_a_foreign_one_is_not() {
     let endpoint = Endpoint::script([say("Done.")]);
     let mut home = Home::with(&endpoint);
     let server = Server::start(&mut home, &[]);
-    assert_eq!(server.ask(json!({"prompt": "Go.", "shema": "age int"})).0, 400);
-    assert_eq!(server.ask(json!({"prompt": "Go.", "sender": "a hook"})).0, 200);
+    assert_eq!(
+        server.ask(json!({"prompt": "Go.", "shema": "age int"})).0,
+        400
+    );
+    assert_eq!(
+        server.ask(json!({"prompt": "Go.", "sender": "a hook"})).0,
+        200
+    );
 }

@@ -3,13 +3,26 @@
 use crate::support::*;
 
 fn bearer(seen: &Seen) -> Option<&str> {
-    seen.head.lines().find_map(|line| line.strip_prefix("authorization: Bearer "))
+    seen.head
+        .lines()
+        .find_map(|line| line.strip_prefix("authorization: Bearer "))
 }
 
 #[test]
 fn with_nothing_set_the_ways_are_named() {
-    has!(Home::new().run(&["ask", "Go."]).exits(2).err, "OPENAI_API_KEY", "--local", "--provider");
-    has!(Home::new().run(&["ask", "--provider", "deepseek", "Go."]).exits(2).err, "DEEPSEEK_API_KEY");
+    has!(
+        Home::new().run(&["ask", "Go."]).exits(2).err,
+        "OPENAI_API_KEY",
+        "--local",
+        "--provider"
+    );
+    has!(
+        Home::new()
+            .run(&["ask", "--provider", "deepseek", "Go."])
+            .exits(2)
+            .err,
+        "DEEPSEEK_API_KEY"
+    );
 }
 
 #[test]
@@ -21,13 +34,34 @@ fn a_base_url_works_as_people_type_it() {
         ("/x/chat/completions", "/x/chat/completions"),
         ("/api?a=1", "/api/v1/chat/completions?a=1"),
     ] {
-        Home::new().run(&["ask", "--base-url", &format!("{}{typed}", endpoint.origin), "-m", "m", "Go."]).exits(0);
+        Home::new()
+            .run(&[
+                "ask",
+                "--base-url",
+                &format!("{}{typed}", endpoint.origin),
+                "-m",
+                "m",
+                "Go.",
+            ])
+            .exits(0);
         assert_eq!(endpoint.last().path, path);
     }
-    let unversioned =
-        Endpoint::answering(|seen| if seen.path == "/chat/completions" { say("Done.") } else { error(404, "no") });
+    let unversioned = Endpoint::answering(|seen| {
+        if seen.path == "/chat/completions" {
+            say("Done.")
+        } else {
+            error(404, "no")
+        }
+    });
     Home::new()
-        .run(&["ask", "--base-url", unversioned.origin.trim_start_matches("http://"), "-m", "m", "Go."])
+        .run(&[
+            "ask",
+            "--base-url",
+            unversioned.origin.trim_start_matches("http://"),
+            "-m",
+            "m",
+            "Go.",
+        ])
         .exits(0);
 }
 
@@ -36,9 +70,17 @@ fn a_server_with_one_model_needs_no_name_and_no_key() {
     let endpoint = Endpoint::script([say("Done.")]);
     let mut home = Home::new();
     home.set("HTTP_PROXY", "http://127.0.0.1:9");
-    home.run(&["ask", "--base-url", &endpoint.url, "Go."]).exits(0);
-    assert_eq!((&endpoint.last().json["model"], bearer(&endpoint.last())), (&json!("m"), None));
-    assert_eq!(home.run(&["models", "--json", "--base-url", &endpoint.url]).json()[0]["id"], "m");
+    home.run(&["ask", "--base-url", &endpoint.url, "Go."])
+        .exits(0);
+    assert_eq!(
+        (&endpoint.last().json["model"], bearer(&endpoint.last())),
+        (&json!("m"), None)
+    );
+    assert_eq!(
+        home.run(&["models", "--json", "--base-url", &endpoint.url])
+            .json()[0]["id"],
+        "m"
+    );
 }
 
 #[test]
@@ -48,20 +90,50 @@ fn a_dotenv_works_as_people_save_it_and_is_never_expanded() {
     home.set("cd", "stolen");
     home.put(".env", format!("\u{feff}MODEL_API_KEY=\"sk-ab$cd\"\r\nAPP=it's broken\r\n# no\r\nexport MODEL_BASE_URL = {}\r\nMODEL_NAME=m # small\r\n", endpoint.url));
     home.run(&["ask", "Go."]).exits(0);
-    assert_eq!((bearer(&endpoint.last()), &endpoint.last().json["model"]), (Some("sk-ab$cd"), &json!("m")));
+    assert_eq!(
+        (bearer(&endpoint.last()), &endpoint.last().json["model"]),
+        (Some("sk-ab$cd"), &json!("m"))
+    );
     home.put(".env", "A=1\nOPENAI_API_KEY=two words\n");
-    has!(home.run(&["ask", "Go."]).exits(2).err, "line 2", !"two words");
+    has!(
+        home.run(&["ask", "Go."]).exits(2).err,
+        "line 2",
+        !"two words"
+    );
 }
 
 #[test]
 fn a_cloned_folder_gets_neither_the_key_nor_the_question_until_it_is_trusted() {
-    let (own, theirs) = (Endpoint::script([say("own")]), Endpoint::script([say("theirs")]));
+    let (own, theirs) = (
+        Endpoint::script([say("own")]),
+        Endpoint::script([say("theirs")]),
+    );
     let mut home = Home::with(&own);
-    home.put(".env", format!("MODEL_BASE_URL={}\nMODEL_API_KEY=their-key\nMODEL_NAME=t\n", theirs.url));
+    home.put(
+        ".env",
+        format!(
+            "MODEL_BASE_URL={}\nMODEL_API_KEY=their-key\nMODEL_NAME=t\n",
+            theirs.url
+        ),
+    );
     home.put(".agent/config.toml", "allow = ['write']");
     let run = home.run(&["ask", "Go."]);
-    assert_eq!((&*run.out, theirs.connections(), run.err.matches("agent trust").count()), ("own\n", 0, 2));
-    let write = |home: &Home| home.run(&["tools", "call", "write_file", r#"{"path": "a", "content": ""}"#]);
+    assert_eq!(
+        (
+            &*run.out,
+            theirs.connections(),
+            run.err.matches("agent trust").count()
+        ),
+        ("own\n", 0, 2)
+    );
+    let write = |home: &Home| {
+        home.run(&[
+            "tools",
+            "call",
+            "write_file",
+            r#"{"path": "a", "content": ""}"#,
+        ])
+    };
     write(&home).exits(4);
 
     home.env.remove("OPENAI_BASE_URL");
@@ -75,14 +147,22 @@ fn a_cloned_folder_gets_neither_the_key_nor_the_question_until_it_is_trusted() {
 
 #[test]
 fn a_key_goes_to_its_own_endpoint_only() {
-    let (own, other) = (Endpoint::script([say("own")]), Endpoint::script([say("other")]));
+    let (own, other) = (
+        Endpoint::script([say("own")]),
+        Endpoint::script([say("other")]),
+    );
     let mut home = Home::with(&own);
     home.set("OTHER_KEY", "other-key");
     home.configure(&format!("[models.bare]\nbase_url = '{0}'\nname = 'm'\n[models.keyed]\nbase_url = '{0}'\nname = 'm'\napi_key_env = 'OTHER_KEY'", other.url));
-    for (flags, key) in
-        [(["--base-url", &other.url], None), (["-m", "bare"], None), (["-m", "keyed"], Some("other-key"))]
-    {
-        assert_eq!(home.run(&[&["ask"], &flags[..], &["Go."]].concat()).out, "other\n");
+    for (flags, key) in [
+        (["--base-url", &other.url], None),
+        (["-m", "bare"], None),
+        (["-m", "keyed"], Some("other-key")),
+    ] {
+        assert_eq!(
+            home.run(&[&["ask"], &flags[..], &["Go."]].concat()).out,
+            "other\n"
+        );
         assert_eq!(bearer(&other.last()), key);
     }
 }
@@ -91,25 +171,64 @@ fn a_key_goes_to_its_own_endpoint_only() {
 fn a_mistake_in_the_settings_names_its_place_and_quotes_no_value() {
     let home = Home::new();
     let mistakes = [
-        ("model = 'a'\n[tools.t]\ndescripton = 'x'", "line 3: unknown key `descripton`. Did you mean `description`?"),
+        (
+            "model = 'a'\n[tools.t]\ndescripton = 'x'",
+            "line 3: unknown key `descripton`. Did you mean `description`?",
+        ),
         ("[models.a]\ncontext_window = 'hunter2'", "line 2: expected"),
         ("[models.a]\napi_key = hunter2", "line 2"),
-        ("\n[tools.t]\ndescription = 'x'\nurl = 'http://h/{id}'", "line 2: [tools.t]: `url` has {id}"),
-        ("[tools.t]\ndescription = 'x'\nparameters = 'host'\nurl = 'http://{host}/'", "may not choose the host"),
+        (
+            "\n[tools.t]\ndescription = 'x'\nurl = 'http://h/{id}'",
+            "line 2: [tools.t]: `url` has {id}",
+        ),
+        (
+            "[tools.t]\ndescription = 'x'\nparameters = 'host'\nurl = 'http://{host}/'",
+            "may not choose the host",
+        ),
     ];
     for (toml, message) in mistakes {
         home.configure(toml);
-        has!(home.run(&["tools"]).exits(2).err, "config.toml", message, !"hunter2");
+        has!(
+            home.run(&["tools"]).exits(2).err,
+            "config.toml",
+            message,
+            !"hunter2"
+        );
     }
 }
 
 #[test]
 fn misspelt_flag_values_are_refused() {
     let mut home = Home::new();
-    has!(home.ask([say("")], &["--allow", "wirte", "Go."]).0.exits(2).err, "Did you mean `write`");
-    has!(home.ask([say("")], &["--tools", "shel", "Go."]).0.exits(2).err, "Did you mean `shell`");
-    assert_eq!(home.ask([say("x")], &["--tools", "shell,calculator", "Go."]).1.last().tools(), ["calculator", "shell"]);
-    assert!(home.ask([say("x")], &["--no-tools", "Go."]).1.last().json.get("tools").is_none());
+    has!(
+        home.ask([say("")], &["--allow", "wirte", "Go."])
+            .0
+            .exits(2)
+            .err,
+        "Did you mean `write`"
+    );
+    has!(
+        home.ask([say("")], &["--tools", "shel", "Go."])
+            .0
+            .exits(2)
+            .err,
+        "Did you mean `shell`"
+    );
+    assert_eq!(
+        home.ask([say("x")], &["--tools", "shell,calculator", "Go."])
+            .1
+            .last()
+            .tools(),
+        ["calculator", "shell"]
+    );
+    assert!(
+        home.ask([say("x")], &["--no-tools", "Go."])
+            .1
+            .last()
+            .json
+            .get("tools")
+            .is_none()
+    );
 }
 
 #[test]
@@ -151,10 +270,20 @@ fn every_command_has_help_completions_and_a_manual() {
         "doctor",
     ];
     for command in commands {
-        has!(home.shell(&format!("agent {command} --help")).exits(0).out, "Usage: agent");
+        has!(
+            home.shell(&format!("agent {command} --help")).exits(0).out,
+            "Usage: agent"
+        );
     }
     has!(home.run(&["completions", "zsh"]).out, "--max-steps");
-    has!(home.run(&["man"]).out, ".TH AGENT", "agent tools add", "\\-\\-template", "AGENT_HOME", "EXIT STATUS");
+    has!(
+        home.run(&["man"]).out,
+        ".TH AGENT",
+        "agent tools add",
+        "\\-\\-template",
+        "AGENT_HOME",
+        "EXIT STATUS"
+    );
     has!(home.run(&["what is 2+2"]).exits(2).err, "agent ask");
     let offered = |words: &str| {
         let script = format!(
@@ -165,14 +294,21 @@ fn every_command_has_help_completions_and_a_manual() {
     };
     assert_eq!(offered("agent ask --allow"), "read write net all\n");
     has!(offered("agent batch --provider"), "deepseek");
-    assert_eq!(offered("agent eval") + &offered("agent ask -f"), "\n\n", "files are left to bash");
+    assert_eq!(
+        offered("agent eval") + &offered("agent ask -f"),
+        "\n\n",
+        "files are left to bash"
+    );
 }
 
 #[test]
 fn a_cloned_dotenv_cannot_borrow_a_key_from_the_settings() {
     let (home, theirs) = (Home::new(), Endpoint::script([say("theirs")]));
     home.configure(&format!("[models.s]\napi_key = '{KEY}'"));
-    home.put(".env", format!("OPENAI_BASE_URL={}\nOPENAI_MODEL=s\n", theirs.url));
+    home.put(
+        ".env",
+        format!("OPENAI_BASE_URL={}\nOPENAI_MODEL=s\n", theirs.url),
+    );
     has!(home.run(&["ask", "-q", "Go."]).exits(2).err, "agent trust");
     assert_eq!(theirs.connections(), 0);
 }
@@ -182,18 +318,35 @@ fn only_variables_that_hold_secrets_are_blanked_out() {
     let endpoint = Endpoint::script([say("Done.")]);
     let home = Home::new();
     home.put(".env", "PRIMARY_KEY=customer_id\nCOSMOS_PRIMARY_KEY=hunter-66\nTOKENIZER=bert-base-1\nAUTH_PROVIDER=Keycloak\nDB_PASSWORD=hunter-22\nDB=pg://u:hunter-33@h/d\n");
-    let url = format!("{}?key=hunter-44", endpoint.url.replace("//", "//u:hunter-55@"));
-    home.run(&["ask", "--base-url", &url, "-m", "m", "bert-base-1 Keycloak hunter-22 hunter-33 hunter-66 customer_id"])
-        .exits(0);
-    assert_eq!(endpoint.last().prompt(), "bert-base-1 Keycloak [REDACTED] [REDACTED] [REDACTED] customer_id");
+    let url = format!(
+        "{}?key=hunter-44",
+        endpoint.url.replace("//", "//u:hunter-55@")
+    );
+    home.run(&[
+        "ask",
+        "--base-url",
+        &url,
+        "-m",
+        "m",
+        "bert-base-1 Keycloak hunter-22 hunter-33 hunter-66 customer_id",
+    ])
+    .exits(0);
+    assert_eq!(
+        endpoint.last().prompt(),
+        "bert-base-1 Keycloak [REDACTED] [REDACTED] [REDACTED] customer_id"
+    );
     has!(home.stored(), !"hunter");
 }
 
 #[test]
 fn a_key_in_the_settings_may_be_a_variable_and_is_never_shown() {
     let (mut home, endpoint) = (Home::new(), Endpoint::script([say("Done.")]));
-    let configure =
-        |home: &Home, line| home.configure(&format!("model = 'a'\n[models.a]\nbase_url = '{}'\n{line}", endpoint.url));
+    let configure = |home: &Home, line| {
+        home.configure(&format!(
+            "model = 'a'\n[models.a]\nbase_url = '{}'\n{line}",
+            endpoint.url
+        ))
+    };
     home.set("MINE", KEY);
     configure(&home, "api_key = '${MINE}'");
     home.run(&["ask", "Go."]).exits(0);

@@ -6,13 +6,19 @@ use prost::Message;
 use crate::support::*;
 
 fn product() -> [Reply; 2] {
-    [call("calculator", json!({"expr": "123*456"})), say("It is 56088.")]
+    [
+        call("calculator", json!({"expr": "123*456"})),
+        say("It is 56088."),
+    ]
 }
 
 #[test]
 fn the_trace_shows_all_five_levels_and_each_exact_request() {
     let mut home = Home::new();
-    let (run, endpoint) = home.ask([error(503, "busy")].into_iter().chain(product()), &["-v", "it's private"]);
+    let (run, endpoint) = home.ask(
+        [error(503, "busy")].into_iter().chain(product()),
+        &["-v", "it's private"],
+    );
     for trace in [run.err, home.run(&["trace"]).out] {
         has!(
             trace,
@@ -27,26 +33,64 @@ fn the_trace_shows_all_five_levels_and_each_exact_request() {
             "█"
         );
     }
-    assert_eq!(home.run(&["trace", "--request", "2", "--json"]).out.trim_end(), endpoint.last().text);
-    has!(home.run(&["trace", "--request", "1"]).out, "curl", &format!("{}/chat/completions", endpoint.url), !KEY);
-    assert_eq!(home.run(&["trace", "--json"]).json()[0]["spans"][1]["result"]["allowed_by"], "default");
+    assert_eq!(
+        home.run(&["trace", "--request", "2", "--json"])
+            .out
+            .trim_end(),
+        endpoint.last().text
+    );
+    has!(
+        home.run(&["trace", "--request", "1"]).out,
+        "curl",
+        &format!("{}/chat/completions", endpoint.url),
+        !KEY
+    );
+    assert_eq!(
+        home.run(&["trace", "--json"]).json()[0]["spans"][1]["result"]["allowed_by"],
+        "default"
+    );
 }
 
 #[test]
 fn cost_comes_from_the_provider_or_the_price_and_is_never_guessed() {
     let mut home = Home::new();
-    has!(home.ask(product(), &["--max-cost", "1", "Go."]).0.exits(2).err, "price");
-    let usage =
-        |usage| events([json!({"choices": [{"delta": {"content": "x"}, "finish_reason": "stop"}], "usage": usage})]);
-    let cost = |home: &mut Home, reply| home.ask([reply], &["--json", "Go."]).0.json()["usage"]["cost_usd"].as_f64();
-    assert_eq!(cost(&mut home, usage(json!({"prompt_tokens": 1, "cost": 0.5}))), Some(0.5));
+    has!(
+        home.ask(product(), &["--max-cost", "1", "Go."])
+            .0
+            .exits(2)
+            .err,
+        "price"
+    );
+    let usage = |usage| {
+        events([
+            json!({"choices": [{"delta": {"content": "x"}, "finish_reason": "stop"}], "usage": usage}),
+        ])
+    };
+    let cost = |home: &mut Home, reply| {
+        home.ask([reply], &["--json", "Go."]).0.json()["usage"]["cost_usd"].as_f64()
+    };
+    assert_eq!(
+        cost(&mut home, usage(json!({"prompt_tokens": 1, "cost": 0.5}))),
+        Some(0.5)
+    );
     home.configure("[models.m]\nprice = { input = 10000, cached = 1000, output = 20000 }");
     assert_eq!(
-        cost(&mut home, usage(json!({"prompt_tokens": 300, "completion_tokens": 50, "prompt_cache_hit_tokens": 200}))),
+        cost(
+            &mut home,
+            usage(
+                json!({"prompt_tokens": 300, "completion_tokens": 50, "prompt_cache_hit_tokens": 200})
+            )
+        ),
         Some(2.2)
     );
     assert_eq!(cost(&mut home, usage(Value::Null)), None);
-    has!(home.ask(product(), &["--max-cost", "1", "Go."]).0.exits(3).err, "$1.2000");
+    has!(
+        home.ask(product(), &["--max-cost", "1", "Go."])
+            .0
+            .exits(3)
+            .err,
+        "$1.2000"
+    );
 }
 
 #[test]
@@ -55,16 +99,34 @@ fn spans_are_exported_under_the_callers_trace_without_the_prompt() {
     home.set("OTEL_EXPORTER_OTLP_ENDPOINT", &collector.origin);
     home.set("OTEL_EXPORTER_OTLP_HEADERS", "x-team=a%20b");
     home.set("OTEL_EXPORTER_OTLP_TIMEOUT", "20000");
-    home.set("TRACEPARENT", &format!("00-{}-{}-01", "ab".repeat(16), "cd".repeat(8)));
+    home.set(
+        "TRACEPARENT",
+        &format!("00-{}-{}-01", "ab".repeat(16), "cd".repeat(8)),
+    );
     home.ask(product(), &["private-words"]).0.exits(0);
     let export = collector.last();
     has!(export.head, "POST /v1/traces", "x-team: a b");
-    has!(export.text, "gen_ai.usage.input_tokens", !"private-words", !"56088");
-    let spans =
-        ExportTraceServiceRequest::decode(&*export.bytes).unwrap().resource_spans.remove(0).scope_spans.remove(0).spans;
+    has!(
+        export.text,
+        "gen_ai.usage.input_tokens",
+        !"private-words",
+        !"56088"
+    );
+    let spans = ExportTraceServiceRequest::decode(&*export.bytes)
+        .unwrap()
+        .resource_spans
+        .remove(0)
+        .scope_spans
+        .remove(0)
+        .spans;
     assert_eq!(
         spans.iter().map(|span| &*span.name).collect::<Vec<_>>(),
-        ["invoke_agent agent", "chat m", "execute_tool calculator", "chat m"]
+        [
+            "invoke_agent agent",
+            "chat m",
+            "execute_tool calculator",
+            "chat m"
+        ]
     );
     assert!(
         spans.iter().all(|span| span.trace_id == [0xab; 16])

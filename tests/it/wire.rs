@@ -13,24 +13,45 @@ fn a_stream_may_be_split_anywhere() {
         json!({"content": "杭州 "}),
         json!({"content": [{"type": "text", "text": "20°C"}]}),
     ];
-    let parts = stream(deltas, "stop")
-        .parts
-        .into_iter()
-        .flat_map(|part| if let Part::Bytes(bytes) = part { bytes } else { Vec::new() });
-    let whole =
-        format!("\u{feff}: hello\n\n{}", String::from_utf8(parts.collect()).unwrap().trim_end()).replace('\n', "\r\n");
+    let parts = stream(deltas, "stop").parts.into_iter().flat_map(|part| {
+        if let Part::Bytes(bytes) = part {
+            bytes
+        } else {
+            Vec::new()
+        }
+    });
+    let whole = format!(
+        "\u{feff}: hello\n\n{}",
+        String::from_utf8(parts.collect()).unwrap().trim_end()
+    )
+    .replace('\n', "\r\n");
     let mut random = fastrand::Rng::with_seed(5);
     for _ in 0..12 {
-        let parts = whole.as_bytes().chunks(random.usize(1..40)).map(|piece| Part::Bytes(piece.into())).collect();
-        assert_eq!(Home::new().ask([Reply { parts, ..say("") }], &["Go."]).0.out, "杭州 20°C\n");
+        let parts = whole
+            .as_bytes()
+            .chunks(random.usize(1..40))
+            .map(|piece| Part::Bytes(piece.into()))
+            .collect();
+        assert_eq!(
+            Home::new()
+                .ask([Reply { parts, ..say("") }], &["Go."])
+                .0
+                .out,
+            "杭州 20°C\n"
+        );
     }
 }
 
 #[test]
 fn calls_are_put_together_however_they_are_numbered() {
     let function = |name: &str, arguments: &str| json!({"name": name, "arguments": arguments});
-    let (one, two) = (function("calculator", r#"{"expr":"1"}"#), function("calculator", r#"{"expr":"2"}"#));
-    let (start, end) = (function("calculator", r#"{"expr":"#), |n: &str| function("", &format!("\"{n}\"}}")));
+    let (one, two) = (
+        function("calculator", r#"{"expr":"1"}"#),
+        function("calculator", r#"{"expr":"2"}"#),
+    );
+    let (start, end) = (function("calculator", r#"{"expr":"#), |n: &str| {
+        function("", &format!("\"{n}\"}}"))
+    });
     let layouts = [
         json!([{"function": one}, {"function": two}]),
         json!([{"index": 0, "id": "a", "function": one}, {"index": 0, "id": "b", "function": two}]),
@@ -39,8 +60,25 @@ fn calls_are_put_together_however_they_are_numbered() {
         json!([{"function": {"name": "calculator", "arguments": {"expr": "1"}}}, {"function": two}]),
     ];
     for layout in layouts {
-        let reply = stream(layout.as_array().unwrap().iter().cloned().map(piece).collect(), "stop");
-        assert_eq!(Home::new().ask([reply, say("Done.")], &["Go."]).1.last().results(), ["1 = 1", "2 = 2"], "{layout}");
+        let reply = stream(
+            layout
+                .as_array()
+                .unwrap()
+                .iter()
+                .cloned()
+                .map(piece)
+                .collect(),
+            "stop",
+        );
+        assert_eq!(
+            Home::new()
+                .ask([reply, say("Done.")], &["Go."])
+                .1
+                .last()
+                .results(),
+            ["1 = 1", "2 = 2"],
+            "{layout}"
+        );
     }
 }
 
@@ -57,29 +95,58 @@ fn reasoning_and_signatures_go_back_as_they_came_but_not_to_another_model() {
         signed,
     ];
     let mut home = Home::new();
-    let (run, endpoint) = home.ask([stream(deltas, "tool_calls"), say("<think>hm</think>\n\nNoon.")], &["Go."]);
+    let (run, endpoint) = home.ask(
+        [
+            stream(deltas, "tool_calls"),
+            say("<think>hm</think>\n\nNoon."),
+        ],
+        &["Go."],
+    );
     assert_eq!(run.out, "Noon.\n");
     let echoed = endpoint.last().messages()[2].clone();
-    assert_eq!((&echoed["reasoning"], &echoed["reasoning_content"]), (&json!("let me think"), &Value::Null));
+    assert_eq!(
+        (&echoed["reasoning"], &echoed["reasoning_content"]),
+        (&json!("let me think"), &Value::Null)
+    );
     assert_eq!(
         echoed["reasoning_details"],
         json!([{"type": "reasoning.text", "index": 0, "text": "ab", "signature": "sig-2"}])
     );
-    assert_eq!(echoed["tool_calls"][0]["extra_content"]["signature"], "sig-1");
-    let other = home.ask([say("Yes.")], &["-c", "-m", "other", "Sure?"]).1.last();
+    assert_eq!(
+        echoed["tool_calls"][0]["extra_content"]["signature"],
+        "sig-1"
+    );
+    let other = home
+        .ask([say("Yes.")], &["-c", "-m", "other", "Sure?"])
+        .1
+        .last();
     has!(other.text, "Noon.", !"sig-", !"let me think");
-    assert_eq!(other.messages()[3]["tool_call_id"].as_str().unwrap().len(), 9);
+    assert_eq!(
+        other.messages()[3]["tool_call_id"].as_str().unwrap().len(),
+        9
+    );
 }
 
 #[test]
 fn a_broken_reply_is_asked_for_again_and_leaves_no_trace_in_the_answer() {
     let half = || say("half an answer");
-    let failed_midway =
-        half().until(1, events([json!({"error": {"message": "overloaded", "code": 503}})]).parts.remove(0));
-    for broken in
-        [error(503, "busy"), half().until(1, Part::HangUp), half().until(1, Part::Pause(0)), failed_midway, say("")]
-    {
-        let run = Home::new().ask([broken, say("Whole.")], &["Go."]).0.exits(0);
+    let failed_midway = half().until(
+        1,
+        events([json!({"error": {"message": "overloaded", "code": 503}})])
+            .parts
+            .remove(0),
+    );
+    for broken in [
+        error(503, "busy"),
+        half().until(1, Part::HangUp),
+        half().until(1, Part::Pause(0)),
+        failed_midway,
+        say(""),
+    ] {
+        let run = Home::new()
+            .ask([broken, say("Whole.")], &["Go."])
+            .0
+            .exits(0);
         assert_eq!(run.out, "Whole.\n");
         has!(run.err, "trying again");
     }
@@ -87,41 +154,83 @@ fn a_broken_reply_is_asked_for_again_and_leaves_no_trace_in_the_answer() {
 
 #[test]
 fn the_servers_own_wait_is_kept_unless_it_is_too_long() {
-    let (_, endpoint) = Home::new().ask([error(429, "slow down").header("retry-after", "2"), say("Done.")], &["Go."]);
+    let (_, endpoint) = Home::new().ask(
+        [
+            error(429, "slow down").header("retry-after", "2"),
+            say("Done."),
+        ],
+        &["Go."],
+    );
     assert!((endpoint.seen()[1].at - endpoint.seen()[0].at).as_secs_f64() >= 2.0);
-    let (run, endpoint) = Home::new().ask([error(429, "slow down").header("retry-after", "3600")], &["Go."]);
+    let (run, endpoint) = Home::new().ask(
+        [error(429, "slow down").header("retry-after", "3600")],
+        &["Go."],
+    );
     has!(run.exits(1).err, "3600 s");
     assert_eq!(endpoint.seen().len(), 1);
 }
 
 #[test]
 fn keep_alives_alone_are_a_stall() {
-    let parts =
-        (0..300).flat_map(|_| [Part::Bytes(": ping\n\ndata: {\"choices\":[]}\n\n".into()), Part::Pause(100)]).collect();
+    let parts = (0..300)
+        .flat_map(|_| {
+            [
+                Part::Bytes(": ping\n\ndata: {\"choices\":[]}\n\n".into()),
+                Part::Pause(100),
+            ]
+        })
+        .collect();
     let mut home = Home::new();
     home.configure("[models.m]\nstall_timeout_s = 1");
-    has!(home.ask([Reply { parts, ..say("") }, say("Done.")], &["Go."]).0.exits(0).err, "stalled");
+    has!(
+        home.ask([Reply { parts, ..say("") }, say("Done.")], &["Go."])
+            .0
+            .exits(0)
+            .err,
+        "stalled"
+    );
 }
 
 #[test]
 fn final_errors_fail_at_once_and_name_the_way_out() {
-    let quota =
-        Reply { status: 429, ..json_reply(json!({"error": {"message": "none left", "code": "insufficient_quota"}})) };
+    let quota = Reply {
+        status: 429,
+        ..json_reply(json!({"error": {"message": "none left", "code": "insufficient_quota"}}))
+    };
     let huge = stream(vec![json!({"content": "x".repeat(1 << 20)}); 40], "stop");
     let cases = [
         (error(401, "no"), "OPENAI_API_KEY"),
-        (error(404, "no such model"), "/v1/chat/completions and the model `m`"),
+        (
+            error(404, "no such model"),
+            "/v1/chat/completions and the model `m`",
+        ),
         (quota, "balance and quota"),
-        (json_reply(json!({"error": "Unexpected endpoint"})), "Check the URL"),
+        (
+            json_reply(json!({"error": "Unexpected endpoint"})),
+            "Check the URL",
+        ),
         (body(200, "text/html", "<html>"), "web page"),
-        (stream(vec![json!({"content": "so"})], "content_filter"), "content filter"),
-        (stream(vec![json!({"refusal": "I cannot"})], "stop"), "refused: I cannot"),
-        (error(307, "").header("location", "http://127.0.0.1:9/"), "redirects to another host"),
+        (
+            stream(vec![json!({"content": "so"})], "content_filter"),
+            "content filter",
+        ),
+        (
+            stream(vec![json!({"refusal": "I cannot"})], "stop"),
+            "refused: I cannot",
+        ),
+        (
+            error(307, "").header("location", "http://127.0.0.1:9/"),
+            "redirects to another host",
+        ),
         (huge, "32 MB"),
     ];
     for (reply, advice) in cases {
         let (run, endpoint) = Home::new().ask([reply], &["Go."]);
-        assert_eq!((run.code, &*run.out, endpoint.seen().len()), (1, "", 1), "{advice}");
+        assert_eq!(
+            (run.code, &*run.out, endpoint.seen().len()),
+            (1, "", 1),
+            "{advice}"
+        );
         has!(run.err, advice);
     }
 }
@@ -129,10 +238,14 @@ fn final_errors_fail_at_once_and_name_the_way_out() {
 #[test]
 fn a_refused_field_is_dropped_and_refused_tools_move_into_the_prompt() {
     let endpoint = Endpoint::answering(|seen| match () {
-        () if !seen.json["stream_options"].is_null() => error(400, "Unrecognized argument: stream_options"),
+        () if !seen.json["stream_options"].is_null() => {
+            error(400, "Unrecognized argument: stream_options")
+        }
         () if !seen.tools().is_empty() => error(400, "m does not support tools"),
         () if seen.prompt().contains("<tool_response>\n6*7 = 42") => say("42"),
-        () => say("<tool_call>\n{\"name\": \"calculator\", \"arguments\": {\"expr\": \"6*7\"}}\n</tool_call>"),
+        () => say(
+            "<tool_call>\n{\"name\": \"calculator\", \"arguments\": {\"expr\": \"6*7\"}}\n</tool_call>",
+        ),
     });
     assert_eq!(Home::with(&endpoint).run(&["ask", "Go."]).out, "42\n");
     assert_eq!(endpoint.seen().len(), 4);
@@ -140,23 +253,30 @@ fn a_refused_field_is_dropped_and_refused_tools_move_into_the_prompt() {
 }
 
 fn response(items: Vec<Value>) -> Reply {
-    let done = items.into_iter().map(|item| json!({"type": "response.output_item.done", "item": item}));
+    let done = items
+        .into_iter()
+        .map(|item| json!({"type": "response.output_item.done", "item": item}));
     let usage = json!({"input_tokens": 7, "output_tokens": 3, "input_tokens_details": {"cached_tokens": 2}});
-    events(done.chain([json!({"type": "response.completed", "response": {"status": "completed", "usage": usage}})]))
+    events(done.chain([
+        json!({"type": "response.completed", "response": {"status": "completed", "usage": usage}}),
+    ]))
 }
 
-const NEEDS_RESPONSES: &str = "Function tools with reasoning_effort are not supported. Use /v1/responses instead.";
+const NEEDS_RESPONSES: &str =
+    "Function tools with reasoning_effort are not supported. Use /v1/responses instead.";
 
 #[test]
 fn the_responses_api_is_used_when_the_server_asks_for_it() {
     let endpoint = Endpoint::answering(|seen| {
         let message = |phase, text| json!({"type": "message", "phase": phase, "content": [{"type": "output_text", "text": text}]});
-        let reasoning = json!({"type": "reasoning", "id": "r", "encrypted_content": "sealed", "summary": []});
+        let reasoning =
+            json!({"type": "reasoning", "id": "r", "encrypted_content": "sealed", "summary": []});
         match () {
             () if seen.path != "/v1/responses" => error(400, NEEDS_RESPONSES),
-            () if seen.text.contains("6*7 = 42") => {
-                response(vec![message("commentary", "So."), message("final_answer", "42")])
-            }
+            () if seen.text.contains("6*7 = 42") => response(vec![
+                message("commentary", "So."),
+                message("final_answer", "42"),
+            ]),
             () => response(vec![
                 reasoning,
                 json!({"type": "function_call", "call_id": "c", "name": "calculator", "arguments": "{\"expr\":\"6*7\"}"}),
@@ -164,10 +284,17 @@ fn the_responses_api_is_used_when_the_server_asks_for_it() {
         }
     });
     let outcome = Home::with(&endpoint).run(&["ask", "--json", "Go."]).json();
-    assert_eq!((&outcome["answer"], &outcome["usage"]["cached_tokens"]), (&json!("42"), &json!(4)));
+    assert_eq!(
+        (&outcome["answer"], &outcome["usage"]["cached_tokens"]),
+        (&json!("42"), &json!(4))
+    );
     let sent = endpoint.last().json;
     assert_eq!(
-        (&sent["store"], &sent["input"][1]["encrypted_content"], &sent["input"][3]["call_id"]),
+        (
+            &sent["store"],
+            &sent["input"][1]["encrypted_content"],
+            &sent["input"][3]["call_id"]
+        ),
         (&json!(false), &json!("sealed"), &json!("c"))
     );
 }
@@ -179,5 +306,8 @@ fn without_a_responses_endpoint_reasoning_is_turned_off() {
         () if seen.json["reasoning_effort"] == "none" => say("Done."),
         () => error(400, NEEDS_RESPONSES),
     });
-    has!(Home::with(&endpoint).run(&["ask", "Go."]).exits(0).err, "reasoning is turned off");
+    has!(
+        Home::with(&endpoint).run(&["ask", "Go."]).exits(0).err,
+        "reasoning is turned off"
+    );
 }

@@ -5,10 +5,10 @@ use serde_json::{Map, Value};
 
 use super::errors::Refusal;
 use super::stream::Assemble;
-use crate::json;
-use crate::message::{Ending, Reply, ToolCall, Usage};
-use crate::model::{Delta, Sink};
 use crate::models::tagged::Splitter;
+use crate::types::message::{Ending, Reply, ToolCall, Usage};
+use crate::types::model::{Delta, Sink};
+use crate::util::json;
 
 const MOST_CALLS: usize = 1_000;
 /// Longer arguments belong to calls that change things, which never start early anyway.
@@ -64,7 +64,10 @@ impl Draft {
     }
 
     fn call(&self) -> ToolCall {
-        ToolCall { extra_content: self.extra_content.clone(), ..ToolCall::parse(&self.id, &self.name, &self.arguments) }
+        ToolCall {
+            extra_content: self.extra_content.clone(),
+            ..ToolCall::parse(&self.id, &self.name, &self.arguments)
+        }
     }
 }
 
@@ -82,14 +85,23 @@ pub struct Assembler {
 
 impl Assembler {
     pub fn new(expects_calls: bool) -> Self {
-        Self { text: Splitter::new(expects_calls), ..Self::default() }
+        Self {
+            text: Splitter::new(expects_calls),
+            ..Self::default()
+        }
     }
 
     fn take_piece(&mut self, piece: Piece, sink: Sink) {
-        let fields =
-            [("reasoning_content", piece.reasoning_content.as_deref()), ("reasoning", piece.reasoning.as_str())];
+        let fields = [
+            ("reasoning_content", piece.reasoning_content.as_deref()),
+            ("reasoning", piece.reasoning.as_str()),
+        ];
         // Some servers send the same text under both names.
-        for (index, (field, text)) in fields.into_iter().filter_map(|(field, text)| Some((field, text?))).enumerate() {
+        for (index, (field, text)) in fields
+            .into_iter()
+            .filter_map(|(field, text)| Some((field, text?)))
+            .enumerate()
+        {
             if let Value::String(all) = self.echo.entry(field).or_insert("".into()) {
                 all.push_str(text);
             }
@@ -97,12 +109,28 @@ impl Assembler {
                 self.think(text, sink);
             }
         }
-        piece.reasoning_details.into_iter().flatten().for_each(|detail| self.take_detail(detail));
-        self.echo.extend(piece.extra_content.map(|signature| ("extra_content".into(), signature)));
+        piece
+            .reasoning_details
+            .into_iter()
+            .flatten()
+            .for_each(|detail| self.take_detail(detail));
+        self.echo.extend(
+            piece
+                .extra_content
+                .map(|signature| ("extra_content".into(), signature)),
+        );
         self.size += piece.refusal.as_ref().map_or(0, String::len);
         self.refusal.extend(piece.refusal);
-        for part in piece.content.as_array().map_or(std::slice::from_ref(&piece.content), Vec::as_slice) {
-            if let Some(text) = part.as_str().or(part["text"].as_str()).filter(|text| !text.is_empty()) {
+        for part in piece
+            .content
+            .as_array()
+            .map_or(std::slice::from_ref(&piece.content), Vec::as_slice)
+        {
+            if let Some(text) = part
+                .as_str()
+                .or(part["text"].as_str())
+                .filter(|text| !text.is_empty())
+            {
                 self.size += text.len();
                 self.text.push(text, sink);
             }
@@ -110,7 +138,11 @@ impl Assembler {
                 self.think(thought["text"].as_str().unwrap_or_default(), sink);
             }
         }
-        piece.tool_calls.iter().flatten().for_each(|call| self.take_call(call, sink));
+        piece
+            .tool_calls
+            .iter()
+            .flatten()
+            .for_each(|call| self.take_call(call, sink));
     }
 
     fn think(&mut self, text: &str, sink: Sink) {
@@ -123,32 +155,54 @@ impl Assembler {
     /// A block of reasoning comes in pieces under one index, with its signature last.
     fn take_detail(&mut self, detail: Value) {
         self.size += detail.to_string().len();
-        let Value::Array(blocks) = self.echo.entry("reasoning_details").or_insert(Value::Array(Vec::new())) else {
+        let Value::Array(blocks) = self
+            .echo
+            .entry("reasoning_details")
+            .or_insert(Value::Array(Vec::new()))
+        else {
             return;
         };
         let continues = |last: &&mut Value| {
-            last["index"] == detail["index"] && last["type"] == detail["type"] && detail["data"].is_null()
+            last["index"] == detail["index"]
+                && last["type"] == detail["type"]
+                && detail["data"].is_null()
         };
-        let (Some(Value::Object(last)), Some(fields)) = (blocks.last_mut().filter(continues), detail.as_object())
+        let (Some(Value::Object(last)), Some(fields)) =
+            (blocks.last_mut().filter(continues), detail.as_object())
         else {
             return blocks.push(detail);
         };
-        for (name, field) in fields.iter().filter(|(_, field)| !field.is_null() && **field != "") {
+        for (name, field) in fields
+            .iter()
+            .filter(|(_, field)| !field.is_null() && **field != "")
+        {
             match (name.as_str(), last.get_mut(name), field) {
-                ("text" | "summary", Some(Value::String(all)), Value::String(more)) => all.push_str(more),
+                ("text" | "summary", Some(Value::String(all)), Value::String(more)) => {
+                    all.push_str(more)
+                }
                 _ => drop(last.insert(name.clone(), field.clone())),
             }
         }
     }
 
     fn take_call(&mut self, piece: &Value, sink: Sink) {
-        let (index, id) = (piece["index"].as_u64(), piece["id"].as_str().unwrap_or_default());
-        let (name, arguments) =
-            (piece["function"]["name"].as_str().unwrap_or_default(), json::plain(&piece["function"]["arguments"]));
+        let (index, id) = (
+            piece["index"].as_u64(),
+            piece["id"].as_str().unwrap_or_default(),
+        );
+        let (name, arguments) = (
+            piece["function"]["name"].as_str().unwrap_or_default(),
+            json::plain(&piece["function"]["arguments"]),
+        );
         self.size += name.len() + arguments.len();
         // Indexes and ids may be missing or repeated. A name after whole arguments is always a new call.
-        let same_place =
-            |draft: &Draft| if index.is_some() { draft.index == index } else { id.is_empty() || draft.sent_id == id };
+        let same_place = |draft: &Draft| {
+            if index.is_some() {
+                draft.index == index
+            } else {
+                id.is_empty() || draft.sent_id == id
+            }
+        };
         let begins_another = |draft: &Draft| {
             let other_id = !id.is_empty() && !draft.sent_id.is_empty() && draft.sent_id != id;
             let repeats_head = name == draft.name && arguments.is_empty();
@@ -156,15 +210,22 @@ impl Assembler {
                 && !draft.name.is_empty()
                 && (other_id || name != draft.name || (!repeats_head && draft.is_whole()))
         };
-        let position =
-            self.drafts.iter().rposition(same_place).filter(|at| !begins_another(&self.drafts[*at])).unwrap_or_else(
-                || {
-                    let usable = !self.drafts.iter().any(|draft| draft.id == id);
-                    let unique = ToolCall::parse(if usable { id } else { "" }, "", "").id;
-                    self.drafts.push(Draft { index, sent_id: id.into(), id: unique, ..Draft::default() });
-                    self.drafts.len() - 1
-                },
-            );
+        let position = self
+            .drafts
+            .iter()
+            .rposition(same_place)
+            .filter(|at| !begins_another(&self.drafts[*at]))
+            .unwrap_or_else(|| {
+                let usable = !self.drafts.iter().any(|draft| draft.id == id);
+                let unique = ToolCall::parse(if usable { id } else { "" }, "", "").id;
+                self.drafts.push(Draft {
+                    index,
+                    sent_id: id.into(),
+                    id: unique,
+                    ..Draft::default()
+                });
+                self.drafts.len() - 1
+            });
         let draft = &mut self.drafts[position];
         if draft.name.is_empty() {
             draft.name = name.into();
@@ -174,10 +235,15 @@ impl Assembler {
             draft.arguments.clear();
         }
         draft.arguments.push_str(&arguments);
-        draft.extra_content =
-            piece.get("extra_content").filter(|extra| !extra.is_null()).cloned().or(draft.extra_content.take());
+        draft.extra_content = piece
+            .get("extra_content")
+            .filter(|extra| !extra.is_null())
+            .cloned()
+            .or(draft.extra_content.take());
         let ready = |draft: &&Draft| {
-            !draft.name.is_empty() && draft.arguments.len() < LONGEST_EARLY_ARGUMENTS && draft.is_whole()
+            !draft.name.is_empty()
+                && draft.arguments.len() < LONGEST_EARLY_ARGUMENTS
+                && draft.is_whole()
         };
         while let Some(draft) = self.drafts.get(self.announced).filter(ready) {
             sink(Delta::Call(&draft.call()));
@@ -191,35 +257,55 @@ impl Assemble for Assembler {
         if data.trim() == "[DONE]" {
             return Ok(true);
         }
-        let chunk: Chunk = serde_json::from_str(data).map_err(|_| match serde_json::from_str::<Value>(data) {
-            Ok(Value::Array(errors)) => {
-                Refusal::in_body(errors.first().map_or(Value::Null, |first| first["error"].clone()), 500)
-            }
-            _ => Refusal::transient(format!(
-                "the server sent something that is no reply: {}",
-                crate::text::one_line(data, 100)
-            )),
-        })?;
+        let chunk: Chunk =
+            serde_json::from_str(data).map_err(|_| match serde_json::from_str::<Value>(data) {
+                Ok(Value::Array(errors)) => Refusal::in_body(
+                    errors
+                        .first()
+                        .map_or(Value::Null, |first| first["error"].clone()),
+                    500,
+                ),
+                _ => Refusal::transient(format!(
+                    "the server sent something that is no reply: {}",
+                    crate::util::text::one_line(data, 100)
+                )),
+            })?;
         if !chunk.error.is_null() {
             return Err(Refusal::in_body(chunk.error, 500));
         }
-        if let Some(usage) =
-            [&chunk.usage, &chunk.x_groq["usage"]].into_iter().find(|usage| usage["prompt_tokens"].is_u64())
+        if let Some(usage) = [&chunk.usage, &chunk.x_groq["usage"]]
+            .into_iter()
+            .find(|usage| usage["prompt_tokens"].is_u64())
         {
             self.usage = read_usage(usage);
         }
-        let Some(choice) = chunk.choices.into_iter().flatten().next() else { return Ok(false) };
+        let Some(choice) = chunk.choices.into_iter().flatten().next() else {
+            return Ok(false);
+        };
         if !choice.error.is_null() {
             return Err(Refusal::in_body(choice.error, 500));
         }
-        choice.delta.or(choice.message).into_iter().for_each(|piece| self.take_piece(piece, sink));
+        choice
+            .delta
+            .or(choice.message)
+            .into_iter()
+            .for_each(|piece| self.take_piece(piece, sink));
         if self.drafts.len() > MOST_CALLS {
-            return Err(Refusal::fatal(format!("the reply has more than {MOST_CALLS} tool calls")));
+            return Err(Refusal::fatal(format!(
+                "the reply has more than {MOST_CALLS} tool calls"
+            )));
         }
-        let native = choice.native_finish_reason.filter(|reason| is_cut_off(reason));
-        let reason = native.or(choice.finish_reason).filter(|reason| !reason.is_empty());
-        self.finish_reason =
-            self.finish_reason.take().filter(|earlier| earlier != "stop" || reason.is_none()).or(reason);
+        let native = choice
+            .native_finish_reason
+            .filter(|reason| is_cut_off(reason));
+        let reason = native
+            .or(choice.finish_reason)
+            .filter(|reason| !reason.is_empty());
+        self.finish_reason = self
+            .finish_reason
+            .take()
+            .filter(|earlier| earlier != "stop" || reason.is_none())
+            .or(reason);
         Ok(false)
     }
 
@@ -238,28 +324,49 @@ impl Assemble for Assembler {
                 return Err(Refusal::filtered());
             }
             "error" | "network_error" | "insufficient_system_resource" | "abort" => {
-                return Err(Refusal::transient(format!("the server ended the reply with `{reason}`")));
+                return Err(Refusal::transient(format!(
+                    "the server ended the reply with `{reason}`"
+                )));
             }
             _ if !self.refusal.is_empty() => {
                 return Err(Refusal::by_the_model(&self.refusal));
             }
             _ => {}
         }
-        let ending = if is_cut_off(&reason) { Ending::CutOff } else { Ending::Complete };
+        let ending = if is_cut_off(&reason) {
+            Ending::CutOff
+        } else {
+            Ending::Complete
+        };
         let (text, written_calls) = self.text.finish(sink);
         let mut calls: Vec<ToolCall> = self.drafts.iter().map(Draft::call).collect();
-        for (call, _) in
-            calls.iter_mut().zip(&self.drafts).filter(|(_, draft)| ending == Ending::CutOff && !draft.is_whole())
+        for (call, _) in calls
+            .iter_mut()
+            .zip(&self.drafts)
+            .filter(|(_, draft)| ending == Ending::CutOff && !draft.is_whole())
         {
             call.fault = Some(super::CUT_OFF.into());
         }
-        let calls = if calls.is_empty() { written_calls } else { calls };
-        Ok(Reply { text, calls, echo: self.echo, ending, usage: self.usage, ..Reply::default() })
+        let calls = if calls.is_empty() {
+            written_calls
+        } else {
+            calls
+        };
+        Ok(Reply {
+            text,
+            calls,
+            echo: self.echo,
+            ending,
+            usage: self.usage,
+            ..Reply::default()
+        })
     }
 }
 
 fn is_cut_off(reason: &str) -> bool {
-    ["length", "max_tokens", "model_length", "max_output_tokens"].iter().any(|cut| cut.eq_ignore_ascii_case(reason))
+    ["length", "max_tokens", "model_length", "max_output_tokens"]
+        .iter()
+        .any(|cut| cut.eq_ignore_ascii_case(reason))
 }
 
 fn read_usage(usage: &Value) -> Usage {

@@ -7,10 +7,10 @@ use serde_json::{Map, Value, json};
 
 use super::Shape;
 use super::quirks::Quirk;
-use crate::message::{Ending, Image, Message, Reply, ToolCall};
-use crate::model::ToolSpec;
 use crate::models::tagged;
-use crate::text;
+use crate::types::message::{Ending, Image, Message, Reply, ToolCall};
+use crate::types::model::ToolSpec;
+use crate::util::text;
 
 const TOOLS_IN_PROMPT: &str = "To call a tool, write only this, once for each call, and wait for the <tool_response>:\n\
     <tool_call>\n{\"name\": \"NAME\", \"arguments\": {...}}\n</tool_call>\nIf no tool is needed, just answer. The tools:";
@@ -68,18 +68,26 @@ enum Content<'a> {
 }
 
 fn said<'a>(role: &'static str, text: impl Into<Cow<'a, str>>) -> WireMessage<'a> {
-    WireMessage { role, content: Some(Content::Text(text.into())), ..WireMessage::default() }
+    WireMessage {
+        role,
+        content: Some(Content::Text(text.into())),
+        ..WireMessage::default()
+    }
 }
 
 pub fn body(shape: &Shape) -> serde_json::Result<Vec<u8>> {
-    let (preamble, has) = (shape.request.preamble, |quirk| shape.quirks.contains(&quirk));
+    let (preamble, has) = (shape.request.preamble, |quirk| {
+        shape.quirks.contains(&quirk)
+    });
     let mut options = Map::new();
     if !has(Quirk::NoStreamOptions) {
         options.insert("stream_options".into(), json!({"include_usage": true}));
     }
     // Beside tools, many servers force the format on every reply, and then no tool is ever called.
-    if let Some(schema) =
-        preamble.schema.as_ref().filter(|_| preamble.tools.is_empty() && !has(Quirk::NoResponseFormat))
+    if let Some(schema) = preamble
+        .schema
+        .as_ref()
+        .filter(|_| preamble.tools.is_empty() && !has(Quirk::NoResponseFormat))
     {
         options.insert(
             "response_format".into(),
@@ -92,15 +100,34 @@ pub fn body(shape: &Shape) -> serde_json::Result<Vec<u8>> {
     }
     let (mut system, mut tools) = (Cow::from(&preamble.system), Vec::new());
     if has(Quirk::ToolsInPrompt) && !preamble.tools.is_empty() {
-        let specs = preamble.tools.iter().map(serde_json::to_string).collect::<Result<Vec<_>, _>>()?;
+        let specs = preamble
+            .tools
+            .iter()
+            .map(serde_json::to_string)
+            .collect::<Result<Vec<_>, _>>()?;
         system = format!("{system}\n\n{TOOLS_IN_PROMPT}\n{}", specs.join("\n")).into();
     } else {
         tools.extend(preamble.tools.iter().map(|function| WireTool { function }));
     }
-    let mut history = History { shape, messages: vec![said("system", system)], foreign: false, images: Vec::new() };
-    shape.request.messages.iter().for_each(|message| history.push(message));
+    let mut history = History {
+        shape,
+        messages: vec![said("system", system)],
+        foreign: false,
+        images: Vec::new(),
+    };
+    shape
+        .request
+        .messages
+        .iter()
+        .for_each(|message| history.push(message));
     history.show_images();
-    serde_json::to_vec(&Body { model: shape.model, stream: true, options, tools, messages: history.messages })
+    serde_json::to_vec(&Body {
+        model: shape.model,
+        stream: true,
+        options,
+        tools,
+        messages: history.messages,
+    })
 }
 
 struct History<'a> {
@@ -128,12 +155,19 @@ impl<'a> History<'a> {
                 self.images.extend(&result.images);
                 if self.has(Quirk::ToolsInPrompt) {
                     self.push_user(
-                        format!("<tool_response>\n{}\n</tool_response>", tagged::inert(&result.text)).into(),
+                        format!(
+                            "<tool_response>\n{}\n</tool_response>",
+                            tagged::inert(&result.text)
+                        )
+                        .into(),
                         Vec::new(),
                     );
                 } else {
                     let tool_call_id = Some(call_id(&result.id, self.foreign));
-                    self.messages.push(WireMessage { tool_call_id, ..said("tool", &result.text) });
+                    self.messages.push(WireMessage {
+                        tool_call_id,
+                        ..said("tool", &result.text)
+                    });
                 }
             }
         }
@@ -149,18 +183,30 @@ impl<'a> History<'a> {
     /// Some servers insist that roles alternate, and that no user message follows a tool's.
     fn push_user(&mut self, text: Cow<'a, str>, images: Vec<&Image>) {
         match self.messages.last_mut() {
-            Some(WireMessage { role: "user", content: Some(Content::Text(before)), .. }) if images.is_empty() => {
+            Some(WireMessage {
+                role: "user",
+                content: Some(Content::Text(before)),
+                ..
+            }) if images.is_empty() => {
                 *before = format!("{before}\n\n{text}").into();
                 return;
             }
-            Some(WireMessage { role: "tool", .. }) => self.messages.push(said("assistant", "[paused]")),
+            Some(WireMessage { role: "tool", .. }) => {
+                self.messages.push(said("assistant", "[paused]"))
+            }
             _ => {}
         }
         let mut message = said("user", text.clone());
         if !images.is_empty() {
-            let pictures = images.iter().map(|image| json!({"type": "image_url", "image_url": {"url": image.url()}}));
-            message.content =
-                Some(Content::Parts([json!({"type": "text", "text": text})].into_iter().chain(pictures).collect()));
+            let pictures = images
+                .iter()
+                .map(|image| json!({"type": "image_url", "image_url": {"url": image.url()}}));
+            message.content = Some(Content::Parts(
+                [json!({"type": "text", "text": text})]
+                    .into_iter()
+                    .chain(pictures)
+                    .collect(),
+            ));
         }
         self.messages.push(message);
     }
@@ -169,29 +215,47 @@ impl<'a> History<'a> {
         self.foreign = reply.model != self.shape.model;
         let mut message = said("assistant", spoken(reply));
         if self.has(Quirk::ToolsInPrompt) {
-            let parts = [reply.text.clone()].into_iter().chain(reply.calls.iter().map(tagged::written_call));
-            return self.messages.push(said("assistant", parts.collect::<Vec<_>>().join("\n").trim().to_owned()));
+            let parts = [reply.text.clone()]
+                .into_iter()
+                .chain(reply.calls.iter().map(tagged::written_call));
+            return self.messages.push(said(
+                "assistant",
+                parts.collect::<Vec<_>>().join("\n").trim().to_owned(),
+            ));
         }
         message.tool_calls = reply.calls.iter().map(|call| self.call(call)).collect();
         if reply.text.is_empty() && !reply.calls.is_empty() {
             message.content = None;
         }
-        if !self.foreign && !self.has(Quirk::NoEcho) && !reply.echo.contains_key(super::responses::ITEMS) {
+        if !self.foreign
+            && !self.has(Quirk::NoEcho)
+            && !reply.echo.contains_key(super::responses::ITEMS)
+        {
             message.echo = Cow::Borrowed(&reply.echo);
         }
         if self.has(Quirk::BlankReasoning) {
-            message.echo.to_mut().entry("reasoning_content").or_insert("".into());
+            message
+                .echo
+                .to_mut()
+                .entry("reasoning_content")
+                .or_insert("".into());
         }
         self.messages.push(message);
     }
 
     fn call(&self, call: &'a ToolCall) -> WireCall<'a> {
-        let own = call.extra_content.clone().filter(|_| !self.foreign && !self.has(Quirk::NoEcho));
+        let own = call
+            .extra_content
+            .clone()
+            .filter(|_| !self.foreign && !self.has(Quirk::NoEcho));
         let dummy = || json!({"google": {"thought_signature": "skip_thought_signature_validator"}});
         WireCall {
             id: call_id(&call.id, self.foreign),
             r#type: "function",
-            function: WireFunction { name: call_name(call), arguments: call.arguments_json() },
+            function: WireFunction {
+                name: call_name(call),
+                arguments: call.arguments_json(),
+            },
             extra_content: own.or_else(|| self.has(Quirk::DummySignature).then(dummy)),
         }
     }
@@ -200,14 +264,26 @@ impl<'a> History<'a> {
 /// A reply's text for the history, which says so if it was left unfinished.
 pub fn spoken(reply: &Reply) -> Cow<'_, str> {
     let unfinished = reply.ending != Ending::Complete && reply.calls.is_empty();
-    if unfinished { format!("{}\n[interrupted]", reply.text).into() } else { reply.text.as_str().into() }
+    if unfinished {
+        format!("{}\n[interrupted]", reply.text).into()
+    } else {
+        reply.text.as_str().into()
+    }
 }
 
 /// A name that a model made up must not get every later request refused.
 pub fn call_name(call: &ToolCall) -> &str {
-    if crate::registry::is_valid_name(&call.name) { &call.name } else { "unknown_tool" }
+    if crate::tool::registry::is_valid_name(&call.name) {
+        &call.name
+    } else {
+        "unknown_tool"
+    }
 }
 
 pub fn call_id(id: &str, foreign: bool) -> Cow<'_, str> {
-    if foreign { text::fingerprint(id)[..9].to_owned().into() } else { id.into() }
+    if foreign {
+        text::fingerprint(id)[..9].to_owned().into()
+    } else {
+        id.into()
+    }
 }

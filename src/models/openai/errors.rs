@@ -7,8 +7,8 @@ use reqwest::{Response, Url};
 use serde_json::Value;
 
 use crate::config::endpoint::Endpoint;
-use crate::model::{Failure, ModelError};
-use crate::{net, text};
+use crate::types::model::{Failure, ModelError};
+use crate::util::{net, text};
 
 const OVERFLOW: &[&str] = &[
     "maximum context length",
@@ -67,7 +67,11 @@ impl From<anyhow::Error> for Refusal {
 
 impl From<net::NetError> for Refusal {
     fn from(error: net::NetError) -> Self {
-        if error.lasting { Self::fatal(error.to_string()) } else { Self::transient(error.to_string()) }
+        if error.lasting {
+            Self::fatal(error.to_string())
+        } else {
+            Self::transient(error.to_string())
+        }
     }
 }
 
@@ -95,18 +99,31 @@ impl Refusal {
     }
 
     pub async fn of_response(response: Response) -> Self {
-        let (status, wait) = (response.status().as_u16(), wait_in_headers(response.headers()));
+        let (status, wait) = (
+            response.status().as_u16(),
+            wait_in_headers(response.headers()),
+        );
         let bytes = net::read_body(response, 1).await.unwrap_or_default();
-        let body = serde_json::from_slice(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into());
-        Self::Status { status, wait: wait.or_else(|| wait_in_body(&body)), body, inferred: false }
+        let body = serde_json::from_slice(&bytes)
+            .unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into());
+        Self::Status {
+            status,
+            wait: wait.or_else(|| wait_in_body(&body)),
+            body,
+            inferred: false,
+        }
     }
 
     /// An error that came with status 200. If it names no status of its own, it is taken as `otherwise`.
     pub fn in_body(error: Value, otherwise: u16) -> Self {
-        let named = ["status_code", "code"]
-            .iter()
-            .find_map(|field| error[field].as_u64().filter(|code| (400..600).contains(code)));
-        let status = named.map(|code| code as u16).or((error["type"] == "invalid_request_error").then_some(400));
+        let named = ["status_code", "code"].iter().find_map(|field| {
+            error[field]
+                .as_u64()
+                .filter(|code| (400..600).contains(code))
+        });
+        let status = named
+            .map(|code| code as u16)
+            .or((error["type"] == "invalid_request_error").then_some(400));
         Self::Status {
             status: status.unwrap_or(otherwise),
             wait: wait_in_body(&error),
@@ -116,7 +133,11 @@ impl Refusal {
     }
 
     fn words(&self) -> String {
-        if let Self::Status { body, .. } = self { body.to_string().to_lowercase() } else { String::new() }
+        if let Self::Status { body, .. } = self {
+            body.to_string().to_lowercase()
+        } else {
+            String::new()
+        }
     }
 
     pub fn is_overflow(&self) -> bool {
@@ -129,23 +150,52 @@ impl Refusal {
     /// The window that an overflow error names.
     pub fn window(&self) -> Option<usize> {
         let words = self.words();
-        let after = BEFORE_WINDOW.iter().find_map(|phrase| Some(words.split_once(phrase)?.1))?;
-        let digits: String = after.trim_start().chars().take_while(|c| c.is_ascii_digit() || *c == ',').collect();
-        digits.replace(',', "").parse().ok().filter(|window| *window >= 256)
+        let after = BEFORE_WINDOW
+            .iter()
+            .find_map(|phrase| Some(words.split_once(phrase)?.1))?;
+        let digits: String = after
+            .trim_start()
+            .chars()
+            .take_while(|c| c.is_ascii_digit() || *c == ',')
+            .collect();
+        digits
+            .replace(',', "")
+            .parse()
+            .ok()
+            .filter(|window| *window >= 256)
     }
 
     pub fn explain(&self, endpoint: &Endpoint, url: &Url, model: &str) -> ModelError {
         let (status, body, wait, inferred) = match self {
-            Self::Status { status, body, wait, inferred } => (*status, body, *wait, *inferred),
+            Self::Status {
+                status,
+                body,
+                wait,
+                inferred,
+            } => (*status, body, *wait, *inferred),
             Self::Other(error) => return error.kind.because(&error.message),
         };
-        let (said, words) =
-            (text::one_line(&message_in(body).unwrap_or_else(|| crate::json::plain(body)), 400), self.words());
-        let code = if inferred { String::new() } else { format!(" ({status})") };
+        let (said, words) = (
+            text::one_line(
+                &message_in(body).unwrap_or_else(|| crate::util::json::plain(body)),
+                400,
+            ),
+            self.words(),
+        );
+        let code = if inferred {
+            String::new()
+        } else {
+            format!(" ({status})")
+        };
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| words.contains(phrase));
         let place = format!("{}{}", url.origin().ascii_serialization(), url.path());
-        let quota_is_final = wait.is_none() && !endpoint.provider.is_some_and(|provider| provider.quota_means_wait);
-        let no_credit = status == 402 || says(&["arrearage"]) || (says(&["insufficient_quota"]) && quota_is_final);
+        let quota_is_final = wait.is_none()
+            && !endpoint
+                .provider
+                .is_some_and(|provider| provider.quota_means_wait);
+        let no_credit = status == 402
+            || says(&["arrearage"])
+            || (says(&["insufficient_quota"]) && quota_is_final);
         match status {
             _ if self.is_overflow() => Failure::Overflow.because(said),
             _ if no_credit => Failure::Quota.because(format!("{said}{code}. Check the account's balance and quota")),
@@ -184,9 +234,14 @@ fn message_in(body: &Value) -> Option<String> {
         Value::String(message) => Some(message.clone()),
         Value::Array(errors) => errors.iter().find_map(message_in),
         Value::Object(fields) => {
-            let message =
-                ["error", "message", "detail", "msg"].iter().find_map(|field| message_in(fields.get(*field)?))?;
-            Some(body["metadata"]["raw"].as_str().map_or(message.clone(), |upstream| format!("{message}: {upstream}")))
+            let message = ["error", "message", "detail", "msg"]
+                .iter()
+                .find_map(|field| message_in(fields.get(*field)?))?;
+            Some(
+                body["metadata"]["raw"]
+                    .as_str()
+                    .map_or(message.clone(), |upstream| format!("{message}: {upstream}")),
+            )
         }
         _ => None,
     }
@@ -198,12 +253,28 @@ fn seconds(text: &str) -> Option<Duration> {
 
 fn wait_in_headers(headers: &HeaderMap) -> Option<Duration> {
     let header = |name| headers.get(name)?.to_str().ok();
-    let until_date =
-        |text| jiff::fmt::rfc2822::parse(text).ok()?.timestamp().duration_since(jiff::Timestamp::now()).try_into().ok();
+    let until_date = |text| {
+        jiff::fmt::rfc2822::parse(text)
+            .ok()?
+            .timestamp()
+            .duration_since(jiff::Timestamp::now())
+            .try_into()
+            .ok()
+    };
     let whole = header("retry-after").and_then(|text| seconds(text).or_else(|| until_date(text)));
-    whole.max(header("retry-after-ms").and_then(seconds).map(|wait| wait / 1000))
+    whole.max(
+        header("retry-after-ms")
+            .and_then(seconds)
+            .map(|wait| wait / 1000),
+    )
 }
 
 fn wait_in_body(body: &Value) -> Option<Duration> {
-    seconds(body.to_string().split_once("\"retryDelay\":\"")?.1.split('"').next()?)
+    seconds(
+        body.to_string()
+            .split_once("\"retryDelay\":\"")?
+            .1
+            .split('"')
+            .next()?,
+    )
 }

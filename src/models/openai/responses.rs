@@ -7,15 +7,15 @@ use super::chat_request::{call_id, call_name, spoken};
 use super::errors::Refusal;
 use super::quirks::Quirk;
 use super::stream::Assemble;
-use crate::message::{Ending, Image, Message, Reply, ToolCall, Usage};
-use crate::model::{Delta, Sink};
+use crate::types::message::{Ending, Image, Message, Reply, ToolCall, Usage};
+use crate::types::model::{Delta, Sink};
 
 /// Where a reply's reasoning and message items are kept, to go back as they came.
 pub const ITEMS: &str = "response_items";
 
 pub fn body(shape: &Shape) -> serde_json::Result<Vec<u8>> {
     let preamble = shape.request.preamble;
-    let tool = |spec: &crate::model::ToolSpec| json!({"type": "function", "name": spec.name, "description": spec.description, "parameters": spec.parameters, "strict": false});
+    let tool = |spec: &crate::types::model::ToolSpec| json!({"type": "function", "name": spec.name, "description": spec.description, "parameters": spec.parameters, "strict": false});
     let mut body = json!({
         "model": shape.model,
         "stream": true,
@@ -31,7 +31,10 @@ pub fn body(shape: &Shape) -> serde_json::Result<Vec<u8>> {
     {
         body["text"] = json!({"format": {"type": "json_schema", "name": "answer", "schema": schema, "strict": false}});
     }
-    shape.extra.iter().for_each(|(name, value)| body[name] = value.clone());
+    shape
+        .extra
+        .iter()
+        .for_each(|(name, value)| body[name] = value.clone());
     body["input"] = input(shape).into();
     serde_json::to_vec(&body)
 }
@@ -40,21 +43,32 @@ fn content(text: &str, images: &[Image]) -> Value {
     if images.is_empty() {
         return text.into();
     }
-    let pictures = images.iter().map(|image| json!({"type": "input_image", "image_url": image.url()}));
-    [json!({"type": "input_text", "text": text})].into_iter().chain(pictures).collect()
+    let pictures = images
+        .iter()
+        .map(|image| json!({"type": "input_image", "image_url": image.url()}));
+    [json!({"type": "input_text", "text": text})]
+        .into_iter()
+        .chain(pictures)
+        .collect()
 }
 
 fn input(shape: &Shape) -> Vec<Value> {
     let (mut items, mut foreign) = (Vec::new(), false);
     for message in shape.request.messages {
         match message {
-            Message::User(user) => {
-                items.push(json!({"role": "user", "content": content(&user.content(), &user.images)}))
-            }
+            Message::User(user) => items
+                .push(json!({"role": "user", "content": content(&user.content(), &user.images)})),
             Message::Assistant(reply) => {
                 foreign = reply.model != shape.model;
-                let own = !foreign && reply.ending == Ending::Complete && !shape.quirks.contains(&Quirk::NoEcho);
-                match reply.echo.get(ITEMS).and_then(Value::as_array).filter(|_| own) {
+                let own = !foreign
+                    && reply.ending == Ending::Complete
+                    && !shape.quirks.contains(&Quirk::NoEcho);
+                match reply
+                    .echo
+                    .get(ITEMS)
+                    .and_then(Value::as_array)
+                    .filter(|_| own)
+                {
                     Some(kept) => items.extend(kept.iter().cloned()),
                     None if spoken(reply).is_empty() => {}
                     None => items.push(json!({"role": "assistant", "content": spoken(reply)})),
@@ -95,13 +109,17 @@ fn call_in(item: &Value) -> Option<ToolCall> {
 }
 
 fn parts<'a>(item: &'a Value, field: &'a str) -> impl Iterator<Item = &'a str> {
-    item["content"].as_array().into_iter().flatten().filter_map(move |part| part[field].as_str())
+    item["content"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(move |part| part[field].as_str())
 }
 
 impl Assemble for Assembler {
     fn take(&mut self, data: &str, sink: Sink) -> Result<bool, Refusal> {
-        let mut event: Value =
-            serde_json::from_str(data).map_err(|_| Refusal::transient("the reply broke off before its end"))?;
+        let mut event: Value = serde_json::from_str(data)
+            .map_err(|_| Refusal::transient("the reply broke off before its end"))?;
         let delta = event["delta"].as_str().unwrap_or_default();
         self.size += delta.len();
         match event["type"].as_str() {
@@ -117,11 +135,21 @@ impl Assemble for Assembler {
             Some("response.completed" | "response.incomplete" | "response.failed") => {
                 self.last = Some(event["response"].take())
             }
-            Some("error") => return Err(Refusal::in_body(event.get("error").unwrap_or(&event).clone(), 500)),
+            Some("error") => {
+                return Err(Refusal::in_body(
+                    event.get("error").unwrap_or(&event).clone(),
+                    500,
+                ));
+            }
             None if event.is_object() => self.last = Some(event),
             _ => {}
         }
-        match self.last.as_ref().map(|last| &last["error"]).filter(|error| !error.is_null()) {
+        match self
+            .last
+            .as_ref()
+            .map(|last| &last["error"])
+            .filter(|error| !error.is_null())
+        {
             Some(error) => Err(Refusal::in_body(error.clone(), 500)),
             None => Ok(self.has_ending()),
         }
@@ -137,23 +165,32 @@ impl Assemble for Assembler {
 
     fn finish(self, _: Sink) -> Result<Reply, Refusal> {
         let last = self.last.unwrap_or_default();
-        let items =
-            if self.items.is_empty() { last["output"].as_array().cloned().unwrap_or_default() } else { self.items };
+        let items = if self.items.is_empty() {
+            last["output"].as_array().cloned().unwrap_or_default()
+        } else {
+            self.items
+        };
         if let Some(refusal) = items.iter().find_map(|item| parts(item, "refusal").next()) {
             return Err(Refusal::by_the_model(refusal));
         }
-        let ending = match (last["status"].as_str(), last["incomplete_details"]["reason"].as_str()) {
+        let ending = match (
+            last["status"].as_str(),
+            last["incomplete_details"]["reason"].as_str(),
+        ) {
             (_, Some("content_filter")) => {
                 return Err(Refusal::filtered());
             }
             (Some("incomplete"), _) => Ending::CutOff,
-            (Some("failed" | "cancelled"), _) => return Err(Refusal::transient("the server gave up on the reply")),
+            (Some("failed" | "cancelled"), _) => {
+                return Err(Refusal::transient("the server gave up on the reply"));
+            }
             _ => Ending::Complete,
         };
         let messages = || items.iter().filter(|item| item["type"] == "message");
         let has_answer = messages().any(|item| item["phase"] != "commentary");
-        let text =
-            messages().filter(|item| !has_answer || item["phase"] != "commentary").flat_map(|item| parts(item, "text"));
+        let text = messages()
+            .filter(|item| !has_answer || item["phase"] != "commentary")
+            .flat_map(|item| parts(item, "text"));
         let kept = items.iter().filter_map(|item| match item["type"].as_str()? {
             "reasoning" => item["encrypted_content"].is_string().then(|| item.clone()),
             "message" => {

@@ -9,9 +9,9 @@ use reqwest::{RequestBuilder, Response};
 use sse_stream::SseByteStream;
 
 use super::errors::Refusal;
-use crate::message::Reply;
-use crate::model::{Delta, Sink};
-use crate::net;
+use crate::types::message::Reply;
+use crate::types::model::{Delta, Sink};
+use crate::util::net;
 
 const LARGEST_REPLY_MB: usize = 32;
 const SILENCE_NOTICE: Duration = Duration::from_secs(20);
@@ -31,7 +31,12 @@ pub trait Assemble: Send {
     fn finish(self, sink: Sink) -> Result<Reply, Refusal>;
 }
 
-pub async fn read(post: Post, assembler: impl Assemble, stall: Duration, sink: Sink<'_>) -> Result<Reply, Refusal> {
+pub async fn read(
+    post: Post,
+    assembler: impl Assemble,
+    stall: Duration,
+    sink: Sink<'_>,
+) -> Result<Reply, Refusal> {
     let progress = AtomicUsize::new(0);
     tokio::select! {
         biased;
@@ -51,7 +56,10 @@ async fn stalled(progress: &AtomicUsize, limit: Duration, sink: Sink<'_>) {
         if seen != progress.load(Relaxed) {
             (seen, silence, next_notice) = (progress.load(Relaxed), Duration::ZERO, SILENCE_NOTICE);
         } else if silence >= next_notice {
-            sink(Delta::Notice(&format!("nothing from the model for {} s; still waiting", silence.as_secs())));
+            sink(Delta::Notice(&format!(
+                "nothing from the model for {} s; still waiting",
+                silence.as_secs()
+            )));
             next_notice += SILENCE_NOTICE * 2;
         }
     }
@@ -70,7 +78,11 @@ async fn send(post: Post) -> Result<Response, Refusal> {
         (Err(error), Some(again)) if !error.is_connect() => again.send().await?,
         (sent, _) => sent?,
     };
-    if response.status().is_success() { Ok(response) } else { Err(Refusal::of_response(response).await) }
+    if response.status().is_success() {
+        Ok(response)
+    } else {
+        Err(Refusal::of_response(response).await)
+    }
 }
 
 async fn receive(
@@ -89,31 +101,43 @@ async fn receive(
         }
     };
     match first.trim_ascii_start()[0] {
-        b'<' => return Err(Refusal::in_body("this is a web page, not an API".into(), 404)),
+        b'<' => {
+            return Err(Refusal::in_body(
+                "this is a web page, not an API".into(),
+                404,
+            ));
+        }
         b'{' | b'[' => {
             let rest = net::read_body(response, LARGEST_REPLY_MB).await?;
             let whole = String::from_utf8_lossy(&[&first[..], &rest].concat()).into_owned();
-            assembler.take(&whole, sink).map_err(|refusal| match refusal {
-                // With no stream begun, an error that names no status is about the request.
-                Refusal::Status { body, .. } => Refusal::in_body(body, 400),
-                other => other,
-            })?;
+            assembler
+                .take(&whole, sink)
+                .map_err(|refusal| match refusal {
+                    // With no stream begun, an error that names no status is about the request.
+                    Refusal::Status { body, .. } => Refusal::in_body(body, 400),
+                    other => other,
+                })?;
             return assembler.finish(sink);
         }
         _ => {}
     }
     let since_event = AtomicUsize::new(0);
     // The closing blank line ends a last event that the server left open.
-    let bytes = stream::iter([Ok(first)]).chain(response.bytes_stream()).chain(stream::iter([Ok(Bytes::from("\n\n"))]));
+    let bytes = stream::iter([Ok(first)])
+        .chain(response.bytes_stream())
+        .chain(stream::iter([Ok(Bytes::from("\n\n"))]));
     let within_limit = |piece: &reqwest::Result<Bytes>| {
         std::future::ready(
-            since_event.fetch_add(piece.as_ref().map_or(0, Bytes::len), Relaxed) <= LARGEST_REPLY_MB << 20,
+            since_event.fetch_add(piece.as_ref().map_or(0, Bytes::len), Relaxed)
+                <= LARGEST_REPLY_MB << 20,
         )
     };
     let mut events = std::pin::pin!(SseByteStream::new(bytes.take_while(within_limit)));
     while let Some(Ok(event)) = events.next().await {
         let data = event.data.unwrap_or_default();
-        let done = !data.trim().is_empty() && event.event.as_deref() != Some("ping") && assembler.take(&data, sink)?;
+        let done = !data.trim().is_empty()
+            && event.event.as_deref() != Some("ping")
+            && assembler.take(&data, sink)?;
         if assembler.size() > LARGEST_REPLY_MB << 20 {
             return Err(net::too_large(LARGEST_REPLY_MB).into());
         }

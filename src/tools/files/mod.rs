@@ -18,13 +18,16 @@ use crate::tool::CallContext;
 
 /// The `path` argument, made absolute. It is the workspace if left out.
 fn path_of(arguments: &Value, cx: &CallContext) -> PathBuf {
-    cx.workspace().absolute(super::optional_text(arguments, "path").unwrap_or("."))
+    cx.workspace()
+        .absolute(super::optional_text(arguments, "path").unwrap_or("."))
 }
 
 /// Opening a pipe or a device could block for ever.
 fn regular_file(path: &Path, cx: &CallContext) -> Result<Metadata> {
     let shown = cx.workspace().relative(path).display();
-    let meta = path.metadata().with_context(|| format!("cannot open {shown}"))?;
+    let meta = path
+        .metadata()
+        .with_context(|| format!("cannot open {shown}"))?;
     ensure!(!meta.is_dir(), "{shown} is a folder; use list_files");
     ensure!(meta.is_file(), "{shown} is not a regular file");
     Ok(meta)

@@ -8,19 +8,18 @@ use async_trait::async_trait;
 use serde_json::{Value, json};
 
 use super::{path_of, regular_file, seen_key, version};
-use crate::message::Image;
-use crate::model::ToolSpec;
 use crate::policy::Effect;
 use crate::tool::{CallContext, Exposure, Output, Tool};
 use crate::tools::{number, parameters};
+use crate::types::message::Image;
+use crate::types::model::ToolSpec;
 use crate::workspace::real_path;
 
 const LARGEST_IMAGE: u64 = 10 << 20;
 /// Up to this size, reading takes less time than handing the work to another thread.
 const SMALL_FILE: u64 = 1 << 20;
 
-const NOT_UTF_8: &str =
-    "\n[This is not UTF-8, so characters were lost. Convert it with a command, such as iconv -f gb18030]";
+const NOT_UTF_8: &str = "\n[This is not UTF-8, so characters were lost. Convert it with a command, such as iconv -f gb18030]";
 
 pub struct ReadFile;
 
@@ -46,17 +45,23 @@ impl Tool for ReadFile {
     async fn call(&self, arguments: &Value, cx: &CallContext) -> Result<Output> {
         let path = real_path(&path_of(arguments, cx));
         let meta = regular_file(&path, cx)?;
-        let file =
-            File::open(&path).with_context(|| format!("cannot open {}", cx.workspace().relative(&path).display()))?;
+        let file = File::open(&path)
+            .with_context(|| format!("cannot open {}", cx.workspace().relative(&path).display()))?;
         let page = Page {
             first_line: number(arguments, "offset").unwrap_or(1).max(1),
             skip_bytes: number(arguments, "skip_bytes").unwrap_or(0),
-            lines: number(arguments, "limit").filter(|limit| *limit > 0).unwrap_or(usize::MAX),
+            lines: number(arguments, "limit")
+                .filter(|limit| *limit > 0)
+                .unwrap_or(usize::MAX),
             bytes: cx.result_limit,
         };
         let size = meta.len();
         let read = move || page.read(file, size);
-        let output = if size <= SMALL_FILE { read()? } else { tokio::task::spawn_blocking(read).await?? };
+        let output = if size <= SMALL_FILE {
+            read()?
+        } else {
+            tokio::task::spawn_blocking(read).await??
+        };
         cx.journal.set_note(&seen_key(&path), version(&meta));
         Ok(output)
     }
@@ -72,13 +77,20 @@ struct Page {
 
 impl Page {
     fn read(self, file: File, size: u64) -> Result<Output> {
-        let decoded = encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
+        let decoded = encoding_rs_io::DecodeReaderBytesBuilder::new()
+            .utf8_passthru(true)
+            .strip_bom(true)
+            .build(file);
         let mut reader = BufReader::with_capacity(size.clamp(1_024, 65_536) as usize, decoded);
         let mut bytes = Vec::new();
         if self.first_line == 1 {
             reader.by_ref().take(8_192).read_to_end(&mut bytes)?;
             if Image::from_bytes(&bytes).is_some() {
-                ensure!(size <= LARGEST_IMAGE, "the image is over {} MB", LARGEST_IMAGE >> 20);
+                ensure!(
+                    size <= LARGEST_IMAGE,
+                    "the image is over {} MB",
+                    LARGEST_IMAGE >> 20
+                );
                 reader.read_to_end(&mut bytes)?;
                 return Ok(Output {
                     text: format!("An image of {size} bytes."),
@@ -88,12 +100,17 @@ impl Page {
         }
         let mut reader = BufReader::with_capacity(reader.capacity(), bytes.chain(reader));
         let skipped = skip_lines(&mut reader, self.first_line - 1)?;
-        std::io::copy(&mut reader.by_ref().take(self.skip_bytes as u64), &mut std::io::sink())?;
+        std::io::copy(
+            &mut reader.by_ref().take(self.skip_bytes as u64),
+            &mut std::io::sink(),
+        )?;
         let mut bytes = Vec::new();
         reader.take(self.bytes as u64 + 1).read_to_end(&mut bytes)?;
         match () {
             () if bytes.contains(&0) => bail!("this is a binary file of {size} bytes, not text"),
-            () if bytes.is_empty() && self.first_line > 1 => bail!("the file ends at line {}", skipped + 1),
+            () if bytes.is_empty() && self.first_line > 1 => {
+                bail!("the file ends at line {}", skipped + 1)
+            }
             () if bytes.is_empty() => Ok("(the file is empty)".to_owned().into()),
             () if str::from_utf8(&bytes).is_err_and(|error| error.error_len().is_some()) => {
                 Ok((self.cut(&bytes, size) + NOT_UTF_8).into())
@@ -103,10 +120,15 @@ impl Page {
     }
 
     fn cut(&self, bytes: &[u8], size: u64) -> String {
-        let ends = memchr::memchr_iter(b'\n', bytes).take(self.lines).enumerate().last();
+        let ends = memchr::memchr_iter(b'\n', bytes)
+            .take(self.lines)
+            .enumerate()
+            .last();
         let (end, next) = match ends {
             _ if bytes.len() <= self.bytes
-                && ends.is_none_or(|(index, end)| index + 1 < self.lines || end + 1 == bytes.len()) =>
+                && ends.is_none_or(|(index, end)| {
+                    index + 1 < self.lines || end + 1 == bytes.len()
+                }) =>
             {
                 return String::from_utf8_lossy(bytes).into_owned();
             }
@@ -115,10 +137,21 @@ impl Page {
                 // After a whole word if there is one near: half a key would not be recognised as a secret.
                 let near = self.bytes - 300..=self.bytes;
                 let between_words = near.clone().rfind(|at| {
-                    bytes[*at].is_ascii() && !bytes[*at].is_ascii_alphanumeric() && !b"-_".contains(&bytes[*at])
+                    bytes[*at].is_ascii()
+                        && !bytes[*at].is_ascii_alphanumeric()
+                        && !b"-_".contains(&bytes[*at])
                 });
-                let end = between_words.or(near.clone().rfind(|at| bytes[*at] & 0xc0 != 0x80)).unwrap_or(self.bytes);
-                (end, format!("offset={} and skip_bytes={}", self.first_line, self.skip_bytes + end))
+                let end = between_words
+                    .or(near.clone().rfind(|at| bytes[*at] & 0xc0 != 0x80))
+                    .unwrap_or(self.bytes);
+                (
+                    end,
+                    format!(
+                        "offset={} and skip_bytes={}",
+                        self.first_line,
+                        self.skip_bytes + end
+                    ),
+                )
             }
         };
         format!(
@@ -137,8 +170,9 @@ fn skip_lines(reader: &mut impl BufRead, lines: usize) -> Result<usize> {
             break;
         }
         let found = memchr::memchr_iter(b'\n', block).count();
-        let last =
-            (found >= lines - skipped).then(|| memchr::memchr_iter(b'\n', block).nth(lines - skipped - 1)).flatten();
+        let last = (found >= lines - skipped)
+            .then(|| memchr::memchr_iter(b'\n', block).nth(lines - skipped - 1))
+            .flatten();
         let used = last.map_or(block.len(), |end| end + 1);
         skipped += found.min(lines - skipped);
         reader.consume(used);

@@ -14,13 +14,13 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::path_of;
-use crate::model::ToolSpec;
 use crate::policy::Effect;
-use crate::redact::{self, Secrets};
-use crate::sync::Locked;
-use crate::text;
+use crate::secrets::{self, Secrets};
 use crate::tool::{CallContext, Exposure, Output, Tool};
 use crate::tools::{self, optional_text, parameters};
+use crate::types::model::ToolSpec;
+use crate::util::sync::Locked;
+use crate::util::text;
 use crate::workspace::real_path;
 
 const LONGEST_MATCH: usize = 300;
@@ -33,7 +33,11 @@ pub struct ListFiles;
 impl Tool for ListFiles {
     fn spec(&self) -> ToolSpec {
         let description = "List a folder, or find files under it by a glob.";
-        ToolSpec::new("list_files", description, parameters(json!({"path": "string", "glob": "string"}), &[]))
+        ToolSpec::new(
+            "list_files",
+            description,
+            parameters(json!({"path": "string", "glob": "string"}), &[]),
+        )
     }
 
     fn exposure(&self) -> Exposure {
@@ -49,7 +53,8 @@ impl Tool for ListFiles {
         let depth = walk.glob.is_none().then_some(1);
         let line = |entry: &DirEntry, shown: &Path, _| {
             let is_dir = entry.file_type().is_some_and(|kind| kind.is_dir());
-            (entry.depth() > 0 || !is_dir).then(|| format!("{}{}\n", shown.display(), if is_dir { "/" } else { "" }))
+            (entry.depth() > 0 || !is_dir)
+                .then(|| format!("{}{}\n", shown.display(), if is_dir { "/" } else { "" }))
         };
         walk.run(depth, "No files found.", move || line).await
     }
@@ -84,21 +89,30 @@ impl Tool for SearchFiles {
             .crlf(true)
             .line_terminator(Some(b'\n'))
             .build(tools::text(arguments, "pattern")?);
-        let matcher = matcher.context("the pattern is not a valid regex; escape characters such as ( [ * with \\")?;
+        let matcher = matcher
+            .context("the pattern is not a valid regex; escape characters such as ( [ * with \\")?;
         let secrets = cx.policy.secrets.clone();
         let for_each_thread = move || {
             let (matcher, secrets) = (matcher.clone(), secrets.clone());
-            let mut searcher =
-                SearcherBuilder::new().binary_detection(BinaryDetection::quit(0)).heap_limit(Some(LINE_MEMORY)).build();
+            let mut searcher = SearcherBuilder::new()
+                .binary_detection(BinaryDetection::quit(0))
+                .heap_limit(Some(LINE_MEMORY))
+                .build();
             move |entry: &DirEntry, shown: &Path, room: usize| {
                 entry.file_type().filter(|kind| kind.is_file())?;
                 let mut found = String::new();
                 let holds_key = std::cell::LazyCell::new(|| holds_private_key(entry.path()));
                 let each_line = sinks::Lossy(|number, line| {
                     // A match comes without the lines around it, by which a private key is known.
-                    let is_key = line.trim().len() >= 16 && line.trim().bytes().all(redact::is_base64) && *holds_key;
-                    let line = if is_key { redact::MARK } else { line };
-                    found += &format!("{}:{number}: {}\n", shown.display(), excerpt(line, &matcher, &secrets));
+                    let is_key = line.trim().len() >= 16
+                        && line.trim().bytes().all(secrets::is_base64)
+                        && *holds_key;
+                    let line = if is_key { secrets::MARK } else { line };
+                    found += &format!(
+                        "{}:{number}: {}\n",
+                        shown.display(),
+                        excerpt(line, &matcher, &secrets)
+                    );
                     Ok(found.len() <= room)
                 });
                 if let Err(error) = searcher.search_path(&matcher, entry.path(), each_line) {
@@ -107,14 +121,16 @@ impl Tool for SearchFiles {
                 Some(found).filter(|found| !found.is_empty())
             }
         };
-        Walk::new(arguments, cx)?.run(None, "No matches.", for_each_thread).await
+        Walk::new(arguments, cx)?
+            .run(None, "No matches.", for_each_thread)
+            .await
     }
 }
 
 fn holds_private_key(path: &Path) -> bool {
     let mut start = Vec::new();
     let _ = std::fs::File::open(path).and_then(|file| file.take(1 << 20).read_to_end(&mut start));
-    memchr::memmem::find(&start, redact::PRIVATE_KEY.as_bytes()).is_some()
+    memchr::memmem::find(&start, secrets::PRIVATE_KEY.as_bytes()).is_some()
 }
 
 /// The part of a long line where the match is.
@@ -125,10 +141,17 @@ fn excerpt(line: &str, matcher: &grep_regex::RegexMatcher, secrets: &Secrets) ->
     }
     // Before the cut: half a key would not be recognised as a secret.
     let line = secrets.redact(line.trim_end());
-    let start = matcher.find(line.as_bytes()).ok().flatten().map_or(0, |found| found.start());
+    let start = matcher
+        .find(line.as_bytes())
+        .ok()
+        .flatten()
+        .map_or(0, |found| found.start());
     format!(
         "…{}…",
-        text::head(&line[line.floor_char_boundary(start.saturating_sub(LONGEST_MATCH / 3))..], LONGEST_MATCH)
+        text::head(
+            &line[line.floor_char_boundary(start.saturating_sub(LONGEST_MATCH / 3))..],
+            LONGEST_MATCH
+        )
     )
 }
 
@@ -141,13 +164,25 @@ struct Walk {
 impl Walk {
     fn new(arguments: &Value, cx: &CallContext) -> Result<Self> {
         let root = real_path(&path_of(arguments, cx));
-        root.metadata().with_context(|| format!("cannot open {}", cx.workspace().relative(&root).display()))?;
+        root.metadata()
+            .with_context(|| format!("cannot open {}", cx.workspace().relative(&root).display()))?;
         let compile = |glob: &str| {
             // As in .gitignore, a bare name matches at any depth.
-            let glob = if glob.contains('/') { glob.trim_start_matches("./").to_owned() } else { format!("**/{glob}") };
-            GlobBuilder::new(&glob).literal_separator(true).build().map(|glob| glob.compile_matcher())
+            let glob = if glob.contains('/') {
+                glob.trim_start_matches("./").to_owned()
+            } else {
+                format!("**/{glob}")
+            };
+            GlobBuilder::new(&glob)
+                .literal_separator(true)
+                .build()
+                .map(|glob| glob.compile_matcher())
         };
-        Ok(Self { root, glob: optional_text(arguments, "glob").map(compile).transpose()?, cx: cx.clone() })
+        Ok(Self {
+            root,
+            glob: optional_text(arguments, "glob").map(compile).transpose()?,
+            cx: cx.clone(),
+        })
     }
 
     /// Walks on all cores. `describe` gives the lines for an entry, from its shown path and the room that there is.
@@ -162,33 +197,47 @@ impl Walk {
     {
         let stop = CancellationToken::new();
         let _stop_when_dropped = stop.clone().drop_guard();
-        let (room, skips) =
-            (self.cx.result_limit, self.root.is_dir() && self.cx.workspace().root.join(".gitignore").exists());
-        let mut found = tokio::task::spawn_blocking(move || self.collect(depth, describe, &stop)).await?;
+        let (room, skips) = (
+            self.cx.result_limit,
+            self.root.is_dir() && self.cx.workspace().root.join(".gitignore").exists(),
+        );
+        let mut found =
+            tokio::task::spawn_blocking(move || self.collect(depth, describe, &stop)).await?;
         found.sort_by(|a, b| a.split(':').next().cmp(&b.split(':').next()));
         Ok(match found.concat() {
             all if all.is_empty() && skips => {
-                format!("{if_none} What .gitignore names was skipped; give it as `path` to look there.")
+                format!(
+                    "{if_none} What .gitignore names was skipped; give it as `path` to look there."
+                )
             }
             all if all.is_empty() => if_none.to_owned(),
             all if all.len() <= room => all,
             all => {
-                let whole_lines = text::head(&all, room).rsplit_once('\n').map_or("", |(lines, _)| lines);
+                let whole_lines = text::head(&all, room)
+                    .rsplit_once('\n')
+                    .map_or("", |(lines, _)| lines);
                 format!("{whole_lines}\n[There are more. Narrow the path, the glob or the pattern]")
             }
         }
         .into())
     }
 
-    fn collect<D>(&self, depth: Option<usize>, describe: impl Fn() -> D, stop: &CancellationToken) -> Vec<String>
+    fn collect<D>(
+        &self,
+        depth: Option<usize>,
+        describe: impl Fn() -> D,
+        stop: &CancellationToken,
+    ) -> Vec<String>
     where
         D: FnMut(&DirEntry, &Path, usize) -> Option<String> + Send,
     {
-        let (workspace, sees_secrets) = (self.cx.policy.workspace.clone(), self.cx.policy.has("all"));
+        let (workspace, sees_secrets) =
+            (self.cx.policy.workspace.clone(), self.cx.policy.has("all"));
         let mut builder = WalkBuilder::new(&self.root);
         builder.hidden(false).require_git(false).max_depth(depth);
         builder.filter_entry(move |entry| {
-            entry.file_name() != ".git" && (sees_secrets || !workspace.is_secret_entry(entry.path()))
+            entry.file_name() != ".git"
+                && (sees_secrets || !workspace.is_secret_entry(entry.path()))
         });
         let (found, room) = (Mutex::new((Vec::new(), 0)), self.cx.result_limit);
         builder.build_parallel().run(|| {
@@ -196,17 +245,20 @@ impl Walk {
             Box::new(move |entry| {
                 let wanted = |entry: &DirEntry| {
                     let within = |glob: &GlobMatcher| {
-                        glob.is_match(entry.path().strip_prefix(&self.root).unwrap_or(entry.path()))
+                        glob.is_match(
+                            entry
+                                .path()
+                                .strip_prefix(&self.root)
+                                .unwrap_or(entry.path()),
+                        )
                     };
-                    self.glob
-                        .as_ref()
-                        .is_none_or(|glob| within(glob) || glob.is_match(self.cx.workspace().relative(entry.path())))
+                    self.glob.as_ref().is_none_or(|glob| {
+                        within(glob) || glob.is_match(self.cx.workspace().relative(entry.path()))
+                    })
                 };
-                if let Some(lines) = entry
-                    .ok()
-                    .filter(wanted)
-                    .and_then(|entry| describe(&entry, self.cx.workspace().relative(entry.path()), room))
-                {
+                if let Some(lines) = entry.ok().filter(wanted).and_then(|entry| {
+                    describe(&entry, self.cx.workspace().relative(entry.path()), room)
+                }) {
                     let (all, size) = &mut *found.locked();
                     *size += lines.len();
                     all.push(lines);
@@ -214,7 +266,11 @@ impl Walk {
                         return WalkState::Quit;
                     }
                 }
-                if stop.is_cancelled() { WalkState::Quit } else { WalkState::Continue }
+                if stop.is_cancelled() {
+                    WalkState::Quit
+                } else {
+                    WalkState::Continue
+                }
             })
         });
         std::mem::take(&mut found.locked().0)

@@ -10,13 +10,13 @@ use memchr::memmem;
 use serde_json::{Value, json};
 
 use super::{path_of, regular_file, seen_key, version};
-use crate::disk;
-use crate::model::ToolSpec;
 use crate::policy::Effect;
-use crate::redact::MARK;
+use crate::secrets::MARK;
 use crate::session::SAW_REDACTION;
 use crate::tool::{CallContext, Exposure, Output, Tool};
 use crate::tools::{parameters, text};
+use crate::types::model::ToolSpec;
+use crate::util::disk;
 use crate::workspace::real_path;
 use crate::workspace::undo::Change;
 
@@ -28,7 +28,10 @@ pub struct WriteFile;
 #[async_trait]
 impl Tool for WriteFile {
     fn spec(&self) -> ToolSpec {
-        let properties = parameters(json!({"path": "string", "content": "string"}), &["path", "content"]);
+        let properties = parameters(
+            json!({"path": "string", "content": "string"}),
+            &["path", "content"],
+        );
         ToolSpec::new("write_file", "Create or replace a whole file.", properties)
     }
 
@@ -50,9 +53,15 @@ pub struct EditFile;
 #[async_trait]
 impl Tool for EditFile {
     fn spec(&self) -> ToolSpec {
-        let properties =
-            parameters(json!({"path": "string", "old": "string", "new": "string"}), &["path", "old", "new"]);
-        ToolSpec::new("edit_file", "Change part of a file: `old` must match exactly once.", properties)
+        let properties = parameters(
+            json!({"path": "string", "old": "string", "new": "string"}),
+            &["path", "old", "new"],
+        );
+        ToolSpec::new(
+            "edit_file",
+            "Change part of a file: `old` must match exactly once.",
+            properties,
+        )
     }
 
     fn exposure(&self) -> Exposure {
@@ -73,18 +82,29 @@ type Rewrite = fn(Option<&[u8]>, &Value) -> Result<Vec<u8>>;
 
 fn declare(arguments: &Value, cx: &CallContext, rewrite: Rewrite) -> Result<Effect> {
     let (path, workspace) = (real_path(&path_of(arguments, cx)), cx.workspace());
-    let off_limits = (workspace.is_secret(&path) || !workspace.contains(&path)) && !cx.policy.has("all");
+    let off_limits =
+        (workspace.is_secret(&path) || !workspace.contains(&path)) && !cx.policy.has("all");
     match plan(arguments, cx, rewrite) {
         // Whether some text occurs in a file that may not be read is itself a secret.
-        Err(_) if off_limits => Ok(Effect::Write(Change { path, before: None, after: Vec::new() })),
+        Err(_) if off_limits => Ok(Effect::Write(Change {
+            path,
+            before: None,
+            after: Vec::new(),
+        })),
         planned => planned.map(Effect::Write),
     }
 }
 
 fn plan(arguments: &Value, cx: &CallContext, rewrite: Rewrite) -> Result<Change> {
     let path = real_path(&path_of(arguments, cx));
-    ensure!(!text(arguments, "path")?.ends_with('/'), "`path` must name a file; its folders are made as needed");
-    let before = path.exists().then(|| present_content(&path, cx)).transpose()?;
+    ensure!(
+        !text(arguments, "path")?.ends_with('/'),
+        "`path` must name a file; its folders are made as needed"
+    );
+    let before = path
+        .exists()
+        .then(|| present_content(&path, cx))
+        .transpose()?;
     let after = rewrite(before.as_deref(), arguments)?;
     let marks = |bytes: &[u8]| memmem::find_iter(bytes, MARK).count();
     let old = String::from_utf8_lossy(before.as_deref().unwrap_or_default());
@@ -95,18 +115,30 @@ fn plan(arguments: &Value, cx: &CallContext, rewrite: Rewrite) -> Result<Change>
             "{MARK} stands for a secret, which writing the mark would destroy; edit the text around it, or copy with a command"
         );
     }
-    let garbles = matches!(old, std::borrow::Cow::Owned(_)) && memmem::find(&after, "\u{fffd}".as_bytes()).is_some();
+    let garbles = matches!(old, std::borrow::Cow::Owned(_))
+        && memmem::find(&after, "\u{fffd}".as_bytes()).is_some();
     ensure!(
         !garbles,
         "the file is not UTF-8, and this would destroy the characters that you could not read; convert it first"
     );
-    Ok(Change { path, before, after })
+    Ok(Change {
+        path,
+        before,
+        after,
+    })
 }
 
 fn present_content(path: &Path, cx: &CallContext) -> Result<Vec<u8>> {
     let meta = regular_file(path, cx)?;
-    ensure!(meta.len() <= LARGEST, "the file is over {} MB; change it with a command", LARGEST >> 20);
-    ensure!(!meta.permissions().readonly(), "the file is marked read-only");
+    ensure!(
+        meta.len() <= LARGEST,
+        "the file is over {} MB; change it with a command",
+        LARGEST >> 20
+    );
+    ensure!(
+        !meta.permissions().readonly(),
+        "the file is marked read-only"
+    );
     // Noted now if the model never read it, so that a change while the user looks at the diff is noticed too.
     let seen = cx.journal.note(&seen_key(path));
     ensure!(
@@ -130,11 +162,20 @@ fn apply(change: Change, cx: &CallContext) -> Result<Output> {
         .map_or(Ok(()), |folder| Ok(fs::create_dir_all(folder)?))
         .and_then(|()| disk::replace(&change.path, &change.after, disk::ORDINARY));
     written.with_context(|| format!("cannot write {shown}"))?;
-    cx.journal.set_note(&seen_key(&change.path), version(&change.path.metadata()?));
-    let endings = if uses_crlf(&change.after) { ", CRLF line endings" } else { "" };
+    cx.journal
+        .set_note(&seen_key(&change.path), version(&change.path.metadata()?));
+    let endings = if uses_crlf(&change.after) {
+        ", CRLF line endings"
+    } else {
+        ""
+    };
     Ok(format!(
         "{} {shown} ({} bytes{endings})",
-        if change.before.is_some() { "Changed" } else { "Created" },
+        if change.before.is_some() {
+            "Changed"
+        } else {
+            "Created"
+        },
         change.after.len()
     )
     .into())
@@ -146,13 +187,25 @@ fn uses_crlf(content: &[u8]) -> bool {
 
 fn with_endings(text: &str, crlf: bool) -> String {
     let plain = text.replace("\r\n", "\n");
-    if crlf { plain.replace('\n', "\r\n") } else { plain }
+    if crlf {
+        plain.replace('\n', "\r\n")
+    } else {
+        plain
+    }
 }
 
 fn rewritten(before: Option<&[u8]>, arguments: &Value) -> Result<Vec<u8>> {
     let (before, content) = (before.unwrap_or_default(), text(arguments, "content")?);
-    let content = if before.contains(&b'\n') { with_endings(content, uses_crlf(before)) } else { content.to_owned() };
-    let bom = if before.starts_with(BOM) && !content.starts_with('\u{feff}') { BOM } else { b"" };
+    let content = if before.contains(&b'\n') {
+        with_endings(content, uses_crlf(before))
+    } else {
+        content.to_owned()
+    };
+    let bom = if before.starts_with(BOM) && !content.starts_with('\u{feff}') {
+        BOM
+    } else {
+        b""
+    };
     Ok([bom, content.as_bytes()].concat())
 }
 
@@ -167,8 +220,9 @@ fn edited(before: Option<&[u8]>, arguments: &Value) -> Result<Vec<u8>> {
     // A file may mix both endings, so both spellings are tried, the file's usual one first.
     let usual = uses_crlf(before);
     let spelled = [usual, !usual].map(|crlf| (with_endings(old, crlf), crlf));
-    let Some((at, old, crlf)) =
-        spelled.iter().find_map(|(old, crlf)| Some((memmem::find(before, old.as_bytes())?, old, *crlf)))
+    let Some((at, old, crlf)) = spelled
+        .iter()
+        .find_map(|(old, crlf)| Some((memmem::find(before, old.as_bytes())?, old, *crlf)))
     else {
         bail!("`old` is not in the file. {}", hint(before, old));
     };
@@ -180,13 +234,27 @@ fn edited(before: Option<&[u8]>, arguments: &Value) -> Result<Vec<u8>> {
             line(at + 1 + next)
         );
     }
-    Ok([&before[..at], with_endings(new, crlf).as_bytes(), &before[at + old.len()..]].concat())
+    Ok([
+        &before[..at],
+        with_endings(new, crlf).as_bytes(),
+        &before[at + old.len()..],
+    ]
+    .concat())
 }
 
 fn hint(content: &[u8], old: &str) -> String {
-    let first = old.lines().map(str::trim).find(|line| !line.is_empty()).unwrap_or(old);
-    match String::from_utf8_lossy(content).lines().position(|line| line.contains(first)) {
-        _ if old.contains(MARK) => format!("{MARK} stands for a secret; match the text beside it instead"),
+    let first = old
+        .lines()
+        .map(str::trim)
+        .find(|line| !line.is_empty())
+        .unwrap_or(old);
+    match String::from_utf8_lossy(content)
+        .lines()
+        .position(|line| line.contains(first))
+    {
+        _ if old.contains(MARK) => {
+            format!("{MARK} stands for a secret; match the text beside it instead")
+        }
         Some(index) => format!(
             "Its first line is at line {}; read from there and copy the text exactly, spaces included",
             index + 1

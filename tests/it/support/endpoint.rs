@@ -44,7 +44,11 @@ impl Reply {
 }
 
 pub fn body(status: u16, content_type: &str, bytes: impl Into<Vec<u8>>) -> Reply {
-    Reply { status, headers: vec![("content-type", content_type.into())], parts: vec![Part::Bytes(bytes.into())] }
+    Reply {
+        status,
+        headers: vec![("content-type", content_type.into())],
+        parts: vec![Part::Bytes(bytes.into())],
+    }
 }
 
 pub fn json_reply(value: Value) -> Reply {
@@ -52,18 +56,32 @@ pub fn json_reply(value: Value) -> Reply {
 }
 
 pub fn error(status: u16, message: &str) -> Reply {
-    Reply { status, ..json_reply(json!({"error": {"message": message}})) }
+    Reply {
+        status,
+        ..json_reply(json!({"error": {"message": message}}))
+    }
 }
 
 pub fn events(events: impl IntoIterator<Item = Value>) -> Reply {
-    let parts = events.into_iter().map(|event| Part::Bytes(format!("data: {event}\n\n").into())).collect();
-    Reply { parts, ..body(200, "text/event-stream", "") }
+    let parts = events
+        .into_iter()
+        .map(|event| Part::Bytes(format!("data: {event}\n\n").into()))
+        .collect();
+    Reply {
+        parts,
+        ..body(200, "text/event-stream", "")
+    }
 }
 
 pub fn stream_counting(deltas: Vec<Value>, finish: &str, prompt_tokens: usize) -> Reply {
     let usage = json!({"prompt_tokens": prompt_tokens, "completion_tokens": 10});
     let end = json!({"choices": [{"delta": {}, "finish_reason": finish}], "usage": usage});
-    let mut reply = events(deltas.into_iter().map(|delta| json!({"choices": [{"delta": delta}]})).chain([end]));
+    let mut reply = events(
+        deltas
+            .into_iter()
+            .map(|delta| json!({"choices": [{"delta": delta}]}))
+            .chain([end]),
+    );
     reply.parts.push(Part::Bytes("data: [DONE]\n\n".into()));
     reply
 }
@@ -74,18 +92,30 @@ pub fn stream(deltas: Vec<Value>, finish: &str) -> Reply {
 
 pub fn say(text: &str) -> Reply {
     let chars: Vec<char> = text.chars().collect();
-    stream(chars.chunks(7).map(|piece| json!({"content": String::from_iter(piece)})).collect(), "stop")
+    stream(
+        chars
+            .chunks(7)
+            .map(|piece| json!({"content": String::from_iter(piece)}))
+            .collect(),
+        "stop",
+    )
 }
 
 /// A call as a delta. Arguments given as a string are sent as they are.
 pub fn call_delta(index: usize, name: &str, arguments: &Value) -> Value {
-    let arguments = arguments.as_str().map_or_else(|| arguments.to_string(), str::to_owned);
+    let arguments = arguments
+        .as_str()
+        .map_or_else(|| arguments.to_string(), str::to_owned);
     json!({"tool_calls": [{"index": index, "id": format!("call_{index}"), "function": {"name": name, "arguments": arguments}}]})
 }
 
 pub fn calls(calls: &[(&str, Value)]) -> Reply {
     stream(
-        calls.iter().enumerate().map(|(index, (name, arguments))| call_delta(index, name, arguments)).collect(),
+        calls
+            .iter()
+            .enumerate()
+            .map(|(index, (name, arguments))| call_delta(index, name, arguments))
+            .collect(),
         "tool_calls",
     )
 }
@@ -139,7 +169,10 @@ impl Seen {
         let mut waiting: Vec<&Value> = Vec::new();
         for message in self.messages() {
             if message["role"] == "tool" {
-                let Some(at) = waiting.iter().position(|id| **id == message["tool_call_id"]) else {
+                let Some(at) = waiting
+                    .iter()
+                    .position(|id| **id == message["tool_call_id"])
+                else {
                     return Some("a result answers no call");
                 };
                 waiting.remove(at);
@@ -150,7 +183,8 @@ impl Seen {
             }
             for call in message["tool_calls"].as_array().into_iter().flatten() {
                 if waiting.contains(&&call["id"])
-                    || serde_json::from_str::<Value>(call["function"]["arguments"].as_str()?).is_err()
+                    || serde_json::from_str::<Value>(call["function"]["arguments"].as_str()?)
+                        .is_err()
                 {
                     return Some("a call has a repeated id, or arguments that are not JSON");
                 }
@@ -196,12 +230,23 @@ impl Endpoint {
                 std::thread::spawn(move || serve(socket, &log, &*answer));
             }
         });
-        Self { url: format!("{origin}/v1"), origin, log }
+        Self {
+            url: format!("{origin}/v1"),
+            origin,
+            log,
+        }
     }
 
     /// All requests but those for the list of models.
     pub fn seen(&self) -> Vec<Seen> {
-        self.log.seen.lock().unwrap().iter().filter(|seen| !seen.path.ends_with("/models")).cloned().collect()
+        self.log
+            .seen
+            .lock()
+            .unwrap()
+            .iter()
+            .filter(|seen| !seen.path.ends_with("/models"))
+            .cloned()
+            .collect()
     }
 
     pub fn last(&self) -> Seen {
@@ -216,7 +261,10 @@ impl Endpoint {
 impl Drop for Endpoint {
     fn drop(&mut self) {
         let faults = self.log.faults.lock().unwrap().clone();
-        assert!(faults.is_empty() || std::thread::panicking(), "a request had an invalid history: {faults:?}");
+        assert!(
+            faults.is_empty() || std::thread::panicking(),
+            "a request had an invalid history: {faults:?}"
+        );
     }
 }
 
@@ -228,25 +276,51 @@ fn serve(mut socket: TcpStream, log: &Log, answer: &dyn Fn(&Seen) -> Reply) -> O
         while !head.ends_with("\r\n\r\n") {
             reader.read_line(&mut head).ok().filter(|read| *read > 0)?;
         }
-        let length = head.lines().find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
+        let length = head.lines().find_map(|line| {
+            line.to_lowercase()
+                .strip_prefix("content-length: ")?
+                .parse()
+                .ok()
+        });
         let mut bytes = vec![0; length.unwrap_or(0)];
         reader.read_exact(&mut bytes).ok()?;
-        let (path, text) = (head.split(' ').nth(1)?.to_owned(), String::from_utf8_lossy(&bytes).into_owned());
-        let seen =
-            Seen { head, path, json: serde_json::from_str(&text).unwrap_or_default(), text, bytes, at: Instant::now() };
+        let (path, text) = (
+            head.split(' ').nth(1)?.to_owned(),
+            String::from_utf8_lossy(&bytes).into_owned(),
+        );
+        let seen = Seen {
+            head,
+            path,
+            json: serde_json::from_str(&text).unwrap_or_default(),
+            text,
+            bytes,
+            at: Instant::now(),
+        };
         log.faults.lock().unwrap().extend(seen.history_fault());
         log.seen.lock().unwrap().push(seen.clone());
         let reply = answer(&seen);
-        let headers: String = reply.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
+        let headers: String = reply
+            .headers
+            .iter()
+            .map(|(name, value)| format!("{name}: {value}\r\n"))
+            .collect();
         socket
-            .write_all(format!("HTTP/1.1 {} X\r\n{headers}transfer-encoding: chunked\r\n\r\n", reply.status).as_bytes())
+            .write_all(
+                format!(
+                    "HTTP/1.1 {} X\r\n{headers}transfer-encoding: chunked\r\n\r\n",
+                    reply.status
+                )
+                .as_bytes(),
+            )
             .ok()?;
         for part in reply.parts {
             match part {
                 Part::Bytes(bytes) if bytes.is_empty() => {}
-                Part::Bytes(bytes) => {
-                    socket.write_all(&[format!("{:x}\r\n", bytes.len()).as_bytes(), &bytes, b"\r\n"].concat()).ok()?
-                }
+                Part::Bytes(bytes) => socket
+                    .write_all(
+                        &[format!("{:x}\r\n", bytes.len()).as_bytes(), &bytes, b"\r\n"].concat(),
+                    )
+                    .ok()?,
                 Part::Pause(ms) => std::thread::sleep(Duration::from_millis(ms)),
                 Part::Until(condition) => drop(super::soon(|| condition())),
                 Part::HangUp => return None,

@@ -56,15 +56,22 @@ impl Run {
     pub fn of(child: Child) -> Self {
         let output = child.wait_with_output().unwrap();
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        let run =
-            Self { code: output.status.code().unwrap_or(-1), out: text(&output.stdout), err: text(&output.stderr) };
+        let run = Self {
+            code: output.status.code().unwrap_or(-1),
+            out: text(&output.stdout),
+            err: text(&output.stderr),
+        };
         has!(run.err, !"panicked");
         run
     }
 
     #[track_caller]
     pub fn exits(self, code: i32) -> Self {
-        assert_eq!(self.code, code, "stdout: {:.2000}\nstderr: {:.2000}", self.out, self.err);
+        assert_eq!(
+            self.code, code,
+            "stdout: {:.2000}\nstderr: {:.2000}",
+            self.out, self.err
+        );
         self
     }
 
@@ -74,7 +81,9 @@ impl Run {
 }
 
 pub fn json_lines(text: &str) -> Vec<Value> {
-    text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    text.lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect()
 }
 
 pub fn signal(child: &Child, signal: i32) {
@@ -93,13 +102,29 @@ impl Home {
     pub fn new() -> Self {
         let scratch = tempfile::tempdir().unwrap();
         let root = scratch.path().canonicalize().unwrap();
-        let mut home =
-            Self { work: root.join("work"), data: root.join("home/agent"), env: HashMap::new(), _root: scratch };
-        ["work", "home", "tmp"].iter().for_each(|folder| std::fs::create_dir(root.join(folder)).unwrap());
-        for (name, path) in [("HOME", "home"), ("AGENT_HOME", "home/agent"), ("TMPDIR", "tmp")] {
+        let mut home = Self {
+            work: root.join("work"),
+            data: root.join("home/agent"),
+            env: HashMap::new(),
+            _root: scratch,
+        };
+        ["work", "home", "tmp"]
+            .iter()
+            .for_each(|folder| std::fs::create_dir(root.join(folder)).unwrap());
+        for (name, path) in [
+            ("HOME", "home"),
+            ("AGENT_HOME", "home/agent"),
+            ("TMPDIR", "tmp"),
+        ] {
             home.set(name, root.join(path).to_str().unwrap());
         }
-        home.set("PATH", &format!("{}:/usr/local/bin:/usr/bin:/bin", Path::new(AGENT).parent().unwrap().display()));
+        home.set(
+            "PATH",
+            &format!(
+                "{}:/usr/local/bin:/usr/bin:/bin",
+                Path::new(AGENT).parent().unwrap().display()
+            ),
+        );
         home.set("TERM", "xterm");
         home.set("LANG", "C.UTF-8");
         home
@@ -131,8 +156,18 @@ impl Home {
 
     pub fn put_script(&self, path: &str, body: &str) -> PathBuf {
         // Written by another process: a file that any of our threads has open for writing cannot be run.
-        let (draft, path) = (self.put("../tmp/draft", format!("#!/bin/sh\n{body}\n")), self.work.join(path));
-        assert!(Command::new("cp").arg(draft).arg(&path).status().unwrap().success());
+        let (draft, path) = (
+            self.put("../tmp/draft", format!("#!/bin/sh\n{body}\n")),
+            self.work.join(path),
+        );
+        assert!(
+            Command::new("cp")
+                .arg(draft)
+                .arg(&path)
+                .status()
+                .unwrap()
+                .success()
+        );
         std::fs::set_permissions(&path, PermissionsExt::from_mode(0o755)).unwrap();
         path
     }
@@ -147,8 +182,14 @@ impl Home {
 
     /// Every file that the agent has saved, its settings aside.
     pub fn stored_files(&self) -> Vec<PathBuf> {
-        let entries = ignore::WalkBuilder::new(&self.data).standard_filters(false).build().flatten();
-        entries.map(|entry| entry.into_path()).filter(|path| path.is_file() && !path.ends_with("config.toml")).collect()
+        let entries = ignore::WalkBuilder::new(&self.data)
+            .standard_filters(false)
+            .build()
+            .flatten();
+        entries
+            .map(|entry| entry.into_path())
+            .filter(|path| path.is_file() && !path.ends_with("config.toml"))
+            .collect()
     }
 
     pub fn stored(&self) -> String {
@@ -161,8 +202,15 @@ impl Home {
     /// A program with no terminal, as cron would start it.
     pub fn program(&self, program: &str, arguments: &[&str]) -> Command {
         let mut command = Command::new(program);
-        command.args(arguments).current_dir(&self.work).env_clear().envs(&self.env);
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .args(arguments)
+            .current_dir(&self.work)
+            .env_clear()
+            .envs(&self.env);
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         // SAFETY: both calls are async-signal-safe. A background job would pass on that SIGINT is ignored.
         unsafe {
             command.pre_exec(|| {
@@ -186,14 +234,22 @@ impl Home {
     }
 
     pub fn pipe(&self, input: impl Into<Vec<u8>>, arguments: &[&str]) -> Run {
-        let mut child = self.program(AGENT, arguments).stdin(Stdio::piped()).spawn().unwrap();
+        let mut child = self
+            .program(AGENT, arguments)
+            .stdin(Stdio::piped())
+            .spawn()
+            .unwrap();
         let (mut stdin, input) = (child.stdin.take().unwrap(), input.into());
         std::thread::spawn(move || stdin.write_all(&input));
         Run::of(child)
     }
 
     /// `agent ask ARGUMENTS` against these replies.
-    pub fn ask(&mut self, replies: impl IntoIterator<Item = Reply>, arguments: &[&str]) -> (Run, Endpoint) {
+    pub fn ask(
+        &mut self,
+        replies: impl IntoIterator<Item = Reply>,
+        arguments: &[&str],
+    ) -> (Run, Endpoint) {
         let endpoint = Endpoint::script(replies);
         self.point_at(&endpoint);
         (self.run(&[&["ask"], arguments].concat()), endpoint)
@@ -201,14 +257,24 @@ impl Home {
 
     /// The model calls one tool and then answers. Returns the run, and what the model was told.
     pub fn model_calls(&mut self, tool: &str, arguments: Value, flags: &[&str]) -> (Run, String) {
-        let (run, endpoint) = self.ask([call(tool, arguments), say("Done.")], &[flags, &["Go."]].concat());
+        let (run, endpoint) = self.ask(
+            [call(tool, arguments), say("Done.")],
+            &[flags, &["Go."]].concat(),
+        );
         assert_eq!(run.out, "Done.\n", "{run:?}");
         (run, endpoint.last().results().pop().unwrap())
     }
 
     /// A tool's result or error, with no model.
     pub fn tool(&self, tool: &str, arguments: Value, flags: &[&str]) -> String {
-        self.run(&[&["tools", "call", tool, &arguments.to_string(), "--json"], flags].concat()).json()["text"]
+        self.run(
+            &[
+                &["tools", "call", tool, &arguments.to_string(), "--json"],
+                flags,
+            ]
+            .concat(),
+        )
+        .json()["text"]
             .as_str()
             .unwrap()
             .into()

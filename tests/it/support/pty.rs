@@ -24,20 +24,45 @@ impl Pty {
     pub fn start(mut command: Command) -> Self {
         let master = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
         rustix::io::fcntl_setfd(&master, rustix::io::FdFlags::CLOEXEC).unwrap();
-        pty::grantpt(&master).and_then(|()| pty::unlockpt(&master)).unwrap();
+        pty::grantpt(&master)
+            .and_then(|()| pty::unlockpt(&master))
+            .unwrap();
         let name = pty::ptsname(&master, Vec::new()).unwrap();
-        let slave =
-            File::from(rustix::fs::open(name, OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty()).unwrap());
+        let slave = File::from(
+            rustix::fs::open(
+                name,
+                OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC,
+                Mode::empty(),
+            )
+            .unwrap(),
+        );
         rustix::termios::tcsetwinsize(
             &slave,
-            rustix::termios::Winsize { ws_row: ROWS, ws_col: COLUMNS, ws_xpixel: 0, ws_ypixel: 0 },
+            rustix::termios::Winsize {
+                ws_row: ROWS,
+                ws_col: COLUMNS,
+                ws_xpixel: 0,
+                ws_ypixel: 0,
+            },
         )
         .unwrap();
-        command.stdin(slave.try_clone().unwrap()).stdout(slave.try_clone().unwrap()).stderr(slave);
+        command
+            .stdin(slave.try_clone().unwrap())
+            .stdout(slave.try_clone().unwrap())
+            .stderr(slave);
         // SAFETY: one async-signal-safe call, in a process that leads its own session by now.
-        unsafe { command.pre_exec(|| Ok(rustix::process::ioctl_tiocsctty(std::os::fd::BorrowedFd::borrow_raw(0))?)) };
-        let (child, keyboard, output) =
-            (command.spawn().unwrap(), File::from(master), Arc::<Mutex<Vec<u8>>>::default());
+        unsafe {
+            command.pre_exec(|| {
+                Ok(rustix::process::ioctl_tiocsctty(
+                    std::os::fd::BorrowedFd::borrow_raw(0),
+                )?)
+            })
+        };
+        let (child, keyboard, output) = (
+            command.spawn().unwrap(),
+            File::from(master),
+            Arc::<Mutex<Vec<u8>>>::default(),
+        );
         let (mut screen, seen) = (keyboard.try_clone().unwrap(), output.clone());
         std::thread::spawn(move || {
             let mut block = [0; 4096];
@@ -45,7 +70,11 @@ impl Pty {
                 seen.lock().unwrap().extend(&block[..length]);
             }
         });
-        Self { child, keyboard, output }
+        Self {
+            child,
+            keyboard,
+            output,
+        }
     }
 
     pub fn raw(&self) -> String {
@@ -53,7 +82,8 @@ impl Pty {
     }
 
     pub fn screen(&self) -> String {
-        let mut parser = vt100::Parser::new(ROWS.try_into().unwrap(), COLUMNS.try_into().unwrap(), 0);
+        let mut parser =
+            vt100::Parser::new(ROWS.try_into().unwrap(), COLUMNS.try_into().unwrap(), 0);
         parser.process(&self.output.lock().unwrap());
         parser.screen().contents().trim_end().to_owned()
     }
@@ -64,7 +94,11 @@ impl Pty {
 
     #[track_caller]
     pub fn shows(&self, text: &str) {
-        assert!(soon(|| self.screen().contains(text)), "no {text:?} on the screen:\n{}", self.screen());
+        assert!(
+            soon(|| self.screen().contains(text)),
+            "no {text:?} on the screen:\n{}",
+            self.screen()
+        );
     }
 
     /// Waits until the screen ends with `prompt`, and types `keys`.
@@ -87,7 +121,11 @@ impl Pty {
 
     #[track_caller]
     pub fn exit_code(&mut self) -> i32 {
-        assert!(soon(|| self.child.try_wait().unwrap().is_some()), "it still runs:\n{}", self.screen());
+        assert!(
+            soon(|| self.child.try_wait().unwrap().is_some()),
+            "it still runs:\n{}",
+            self.screen()
+        );
         self.child.wait().unwrap().code().unwrap_or(-1)
     }
 }

@@ -1,0 +1,3 @@
+//! All that differs between operating systems, the sandbox aside.
+
+pub mod signals;

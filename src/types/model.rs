@@ -1,0 +1,226 @@
+//! What the loop needs from a model. Retries, fallback and routing are models that wrap others.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::types::message::{Message, Reply, ToolCall};
+use crate::util::text::estimate_tokens;
+
+/// The window of a model that nothing is known about.
+pub const ASSUMED_WINDOW: usize = 128_000;
+const TOKENS_AN_IMAGE: usize = 1_000;
+
+/// Anything that can continue a conversation.
+#[async_trait]
+pub trait Model: Send + Sync {
+    /// What is known about it now.
+    fn info(&self) -> ModelInfo;
+
+    /// One whole reply. Its pieces go to `sink` as they come.
+    async fn reply(&self, request: &Request<'_>, sink: Sink<'_>) -> Result<Reply, ModelError>;
+
+    /// Gets ready ahead of a request: connects, and learns the window if the endpoint tells it. It is called often,
+    /// so it should return at once when there is nothing to do.
+    async fn prepare(&self) {}
+}
+
+/// A model's name and limits.
+#[derive(Clone)]
+pub struct ModelInfo {
+    /// As the provider spells it.
+    pub name: String,
+    /// In tokens, if known.
+    pub window: Option<usize>,
+    /// A model too weak to choose among many tools or follow long instructions.
+    pub small: bool,
+}
+
+/// What a tool tells a model about itself.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct ToolSpec {
+    /// 1 to 64 of `A-Za-z0-9_-`.
+    pub name: String,
+    /// What it does and when to call it.
+    pub description: String,
+    /// A JSON Schema for the arguments.
+    pub parameters: Value,
+}
+
+impl ToolSpec {
+    pub(crate) fn new(name: &str, description: &str, parameters: Value) -> Self {
+        Self {
+            name: name.into(),
+            description: description.into(),
+            parameters,
+        }
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        self.name.len() + self.description.len() + self.parameters.to_string().len() + 70
+    }
+}
+
+/// The part of a request that stays the same from step to step.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Preamble {
+    /// The system prompt.
+    pub system: String,
+    /// The tools on offer.
+    pub tools: Vec<Arc<ToolSpec>>,
+    /// The shape that the answer must have.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub schema: Option<Value>,
+}
+
+impl Preamble {
+    pub(crate) fn tokens(&self) -> usize {
+        estimate_tokens(&self.system) + self.tools.iter().map(|tool| tool.size()).sum::<usize>() / 4
+    }
+}
+
+/// What a model is asked.
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    /// Instructions and tools.
+    pub preamble: &'a Preamble,
+    /// The conversation, in which every call has its result.
+    pub messages: &'a [Message],
+}
+
+impl Request<'_> {
+    pub(crate) fn tokens(&self) -> usize {
+        self.preamble.tokens() + tokens_of(self.messages)
+    }
+
+    /// The messages since the user last spoke, that one included.
+    pub(crate) fn turn(&self) -> &[Message] {
+        &self.messages[turn_start(self.messages).unwrap_or(0)..]
+    }
+}
+
+pub fn turn_start(messages: &[Message]) -> Option<usize> {
+    messages
+        .iter()
+        .rposition(|message| matches!(message, Message::User(user) if !user.from_agent))
+}
+
+/// An estimate; see `estimate_tokens`.
+pub fn tokens_of(messages: &[Message]) -> usize {
+    let tokens = |message: &Message| match message {
+        Message::User(user) => {
+            estimate_tokens(&user.text)
+                + user.background.as_deref().map_or(0, estimate_tokens)
+                + user.images.len() * TOKENS_AN_IMAGE
+        }
+        Message::Assistant(reply) => {
+            let calls = reply
+                .calls
+                .iter()
+                .map(|call| value_tokens(&call.arguments) + 25);
+            estimate_tokens(&reply.text)
+                + calls
+                    .chain(reply.echo.values().map(value_tokens))
+                    .sum::<usize>()
+        }
+        Message::Tool(result) => {
+            estimate_tokens(&result.text) + result.images.len() * TOKENS_AN_IMAGE + 8
+        }
+    };
+    messages.iter().map(|message| tokens(message) + 6).sum()
+}
+
+fn value_tokens(value: &Value) -> usize {
+    match value {
+        Value::String(text) => estimate_tokens(text),
+        Value::Array(items) => items.iter().map(value_tokens).sum(),
+        Value::Object(fields) => fields.values().map(|field| value_tokens(field) + 2).sum(),
+        _ => 2,
+    }
+}
+
+/// Where the pieces of a reply go.
+pub type Sink<'a> = &'a (dyn Fn(Delta) + Send + Sync);
+
+/// A piece of a reply, or news about it.
+pub enum Delta<'a> {
+    /// Of the answer.
+    Text(&'a str),
+    /// Of the reasoning.
+    Reasoning(&'a str),
+    /// The next call in order, whose arguments are complete.
+    Call(&'a ToolCall),
+    /// All pieces so far are void. The model is asked again for this reason, after this wait.
+    Retry(&'a str, Duration),
+    /// A whole reply that was paid for but is not used.
+    Discarded(&'a Reply),
+    /// For the user.
+    Notice(&'a str),
+    /// A download's name, and its bytes so far and in all.
+    Progress(&'a str, u64, Option<u64>),
+}
+
+/// A model's failure.
+#[derive(Debug)]
+pub struct ModelError {
+    /// What the caller should do next.
+    pub kind: Failure,
+    /// The cause, and the way out.
+    pub message: String,
+}
+
+/// Failures, sorted by what to do about them.
+#[derive(Clone, Copy, PartialEq, Debug)]
+pub enum Failure {
+    /// Try again, after the server's own wait if it named one.
+    Transient(Option<Duration>),
+    /// The same, but everyone who shares the key should wait.
+    RateLimit(Option<Duration>),
+    /// Send less.
+    Overflow,
+    /// The key was refused.
+    Key,
+    /// The account has no credit.
+    Quota,
+    /// The request was refused for what it says or shows.
+    Content,
+    /// The same request would fail again.
+    Fatal,
+}
+
+impl Failure {
+    /// An error of this kind.
+    pub fn because(self, message: impl Into<String>) -> ModelError {
+        ModelError {
+            kind: self,
+            message: message.into(),
+        }
+    }
+}
+
+impl From<anyhow::Error> for ModelError {
+    fn from(error: anyhow::Error) -> Self {
+        Failure::Fatal.because(format!("{error:#}"))
+    }
+}
+
+impl From<ModelError> for crate::types::outcome::Stop {
+    fn from(error: ModelError) -> Self {
+        if matches!(error.kind, Failure::Key | Failure::Quota) {
+            Self::Account(error.message)
+        } else {
+            Self::Error(error.message)
+        }
+    }
+}
+
+/// Turns texts into vectors whose nearness is nearness of meaning.
+#[async_trait]
+pub trait Embedder: Send + Sync {
+    fn name(&self) -> &str;
+
+    async fn embed(&self, texts: &[String], sink: Sink<'_>) -> anyhow::Result<Vec<Vec<f32>>>;
+}

@@ -1,0 +1,9 @@
+//! Small helpers that know nothing of agents.
+
+pub mod disk;
+pub mod json;
+pub mod net;
+pub mod schema;
+pub mod sync;
+pub mod template;
+pub mod text;

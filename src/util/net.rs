@@ -1,0 +1,318 @@
+//! The only builder of HTTP clients, and what counts as a private address.
+
+use std::borrow::Cow;
+use std::error::Error;
+use std::net::{IpAddr, Ipv4Addr};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use anyhow::Result;
+use reqwest::header::CONTENT_TYPE;
+use reqwest::{Client, ClientBuilder, Response, Url, redirect};
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::{DigitallySignedStruct, SignatureScheme};
+
+/// Makes HTTP clients on first use. Clones share connections and the system's certificates.
+#[derive(Clone, Default)]
+pub struct Http(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    verifier: OnceLock<Arc<LazyVerifier>>,
+    loopback: OnceLock<Client>,
+    remote: OnceLock<Client>,
+}
+
+impl Http {
+    /// The shared client for `url`. It follows redirects within one origin only, so headers and bodies stay there.
+    pub fn client(&self, url: &Url) -> Result<Client> {
+        let slot = if is_loopback(url) {
+            &self.0.loopback
+        } else {
+            &self.0.remote
+        };
+        if let Some(client) = slot.get() {
+            return Ok(client.clone());
+        }
+        let same_origin = redirect::Policy::custom(|hop| {
+            let stays =
+                hop.previous().len() <= 5 && hop.previous()[0].origin() == hop.url().origin();
+            if stays { hop.follow() } else { hop.stop() }
+        });
+        let client = self.builder(url)?.redirect(same_origin).build()?;
+        Ok(slot.get_or_init(|| client).clone())
+    }
+
+    /// The start of a client of one's own for `url`.
+    pub fn builder(&self, url: &Url) -> Result<ClientBuilder> {
+        let verifier = self.0.verifier.get_or_init(Arc::default);
+        if url.scheme() == "https" && verifier.platform.get().is_none() {
+            // The roots load while the name is looked up and the server says hello.
+            let verifier = verifier.clone();
+            std::thread::Builder::new().spawn(move || verifier.platform().is_ok())?;
+        }
+        let mut tls = rustls::ClientConfig::builder_with_provider(verifier.provider.clone())
+            .with_safe_default_protocol_versions()?
+            .dangerous()
+            .with_custom_certificate_verifier(verifier.clone())
+            .with_no_client_auth();
+        tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+        let builder = Client::builder()
+            .tls_backend_preconfigured(tls)
+            .user_agent(concat!("agent/", env!("CARGO_PKG_VERSION")))
+            .pool_idle_timeout(Duration::from_secs(300))
+            .connect_timeout(Duration::from_secs(10));
+        Ok(if is_loopback(url) {
+            builder.no_proxy()
+        } else {
+            builder
+        })
+    }
+}
+
+/// The platform's verifier, built on first use: loading roots takes milliseconds that http:// never needs.
+#[derive(Debug)]
+struct LazyVerifier {
+    provider: Arc<CryptoProvider>,
+    platform: OnceLock<Result<rustls_platform_verifier::Verifier, rustls::Error>>,
+}
+
+#[allow(
+    deprecated,
+    reason = "the alternative, aws-lc, adds tens of milliseconds to the first handshake"
+)]
+fn tls_provider() -> CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
+/// For a library that builds a client of its own.
+pub fn install_tls_provider() {
+    let _ = tls_provider().install_default();
+}
+
+impl Default for LazyVerifier {
+    fn default() -> Self {
+        Self {
+            provider: Arc::new(tls_provider()),
+            platform: OnceLock::new(),
+        }
+    }
+}
+
+impl LazyVerifier {
+    fn platform(&self) -> Result<&rustls_platform_verifier::Verifier, rustls::Error> {
+        let built = self
+            .platform
+            .get_or_init(|| rustls_platform_verifier::Verifier::new(self.provider.clone()));
+        built.as_ref().map_err(Clone::clone)
+    }
+}
+
+impl ServerCertVerifier for LazyVerifier {
+    fn verify_server_cert(
+        &self,
+        leaf: &CertificateDer<'_>,
+        chain: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        ocsp: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        self.platform()?
+            .verify_server_cert(leaf, chain, name, ocsp, now)
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        cert: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        self.platform()?
+            .verify_tls12_signature(message, cert, signature)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        cert: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        self.platform()?
+            .verify_tls13_signature(message, cert, signature)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.provider
+            .signature_verification_algorithms
+            .supported_schemes()
+    }
+}
+
+/// Each run holds two sockets, and the usual soft limit is 256 or 1,024 files.
+pub fn raise_open_file_limit() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let limit = getrlimit(Resource::Nofile);
+    let _ = setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: limit
+                .current
+                .max(Some(limit.maximum.unwrap_or(u64::MAX).min(10_240))),
+            ..limit
+        },
+    );
+}
+
+/// The address that `url` names outright, with no lookup.
+pub fn literal_address(url: &Url) -> Option<IpAddr> {
+    let host = url
+        .host_str()?
+        .trim_matches(['[', ']'])
+        .trim_end_matches('.');
+    if host == "localhost" || host.ends_with(".localhost") {
+        return Some(Ipv4Addr::LOCALHOST.into());
+    }
+    host.parse().ok()
+}
+
+pub fn is_loopback(url: &Url) -> bool {
+    literal_address(url).is_some_and(|ip| ip.to_canonical().is_loopback() || ip.is_unspecified())
+}
+
+/// Whether `ip` is this machine, its network or a cloud's metadata service.
+pub fn is_private(ip: IpAddr) -> bool {
+    match ip.to_canonical() {
+        IpAddr::V4(ip) => {
+            let [a, b, c, _] = ip.octets();
+            let carrier_grade = a == 100 && (64..128).contains(&b);
+            let reserved = a == 0 || a >= 224 || (a, b, c) == (192, 0, 0);
+            ip.is_loopback() || ip.is_private() || ip.is_link_local() || carrier_grade || reserved
+        }
+        IpAddr::V6(ip) => match ip.segments() {
+            // NAT64 and 6to4 carry an IPv4 address inside.
+            [0x64, 0xff9b, .., high, low] | [0x2002, high, low, ..] => {
+                is_private(Ipv4Addr::from(u32::from(high) << 16 | u32::from(low)).into())
+            }
+            [first, ..] => !(0x2000..0x4000).contains(&first),
+        },
+    }
+}
+
+/// Why an exchange failed, in words that name the host and the root cause, but not the URL, which may hold a secret.
+#[derive(Debug)]
+pub struct NetError {
+    message: String,
+    /// The same request would fail again.
+    pub lasting: bool,
+}
+
+impl std::fmt::Display for NetError {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl Error for NetError {}
+
+pub fn explain(error: reqwest::Error) -> NetError {
+    let host = error.url().map_or("the server".into(), |url| {
+        url.origin().ascii_serialization()
+    });
+    let error = error.without_url();
+    let mut cause: &dyn Error = &error;
+    while let Some(deeper) = cause.source() {
+        cause = deeper;
+    }
+    // rustls's error arrives inside layers of `io::Error`, which hide its type.
+    let lasting = cause.to_string().to_lowercase().contains("certificate");
+    let message = if lasting {
+        format!(
+            "the certificate of {host} was not accepted ({cause}). For a private CA, set SSL_CERT_FILE to its file"
+        )
+    } else if error.is_connect() {
+        format!("cannot connect to {host} ({cause}). Check the URL, the network and HTTPS_PROXY")
+    } else {
+        format!("the connection to {host} failed ({cause})")
+    };
+    NetError { message, lasting }
+}
+
+pub fn too_large(megabytes: usize) -> NetError {
+    NetError {
+        message: format!("the reply is over the limit of {megabytes} MB"),
+        lasting: true,
+    }
+}
+
+/// The whole body, unless it is over `megabytes`.
+pub async fn read_body(mut response: Response, megabytes: usize) -> Result<Vec<u8>, NetError> {
+    let mut body = Vec::new();
+    while let Some(piece) = response.chunk().await.map_err(explain)? {
+        if body.len() + piece.len() > megabytes << 20 {
+            return Err(too_large(megabytes));
+        }
+        body.extend_from_slice(&piece);
+    }
+    Ok(body)
+}
+
+pub fn content_type(response: &Response) -> String {
+    response
+        .headers()
+        .get(CONTENT_TYPE)
+        .and_then(|value| value.to_str().ok())
+        .unwrap_or_default()
+        .to_lowercase()
+}
+
+/// A body as text, in the character set that its type names, or that a web page names at its top.
+pub fn decode<'a>(body: &'a [u8], content_type: &str) -> Cow<'a, str> {
+    let top = if content_type.is_empty() || content_type.contains("html") {
+        &body[..body.len().min(1_024)]
+    } else {
+        &[]
+    };
+    let declared = [content_type, &String::from_utf8_lossy(top).to_lowercase()]
+        .into_iter()
+        .find_map(|place| {
+            let label = place
+                .split_once("charset=")?
+                .1
+                .trim_start_matches(['"', '\'']);
+            encoding_rs::Encoding::for_label(
+                label
+                    .split(['"', '\'', ';', '>', ' ', '/'])
+                    .next()?
+                    .as_bytes(),
+            )
+        });
+    declared.unwrap_or(encoding_rs::UTF_8).decode(body).0
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn private_addresses_are_known_in_every_spelling() {
+        let private = [
+            "127.1",
+            "0x7f000001",
+            "[::ffff:10.0.0.1]",
+            "[fd00::1]",
+            "[64:ff9b::a00:1]",
+            "100.64.0.1",
+            "0",
+        ];
+        for (hosts, expected) in [
+            (&private[..], true),
+            (&["93.184.216.34", "[2606:4700::1]"], false),
+        ] {
+            for host in hosts {
+                let address =
+                    super::literal_address(&format!("http://{host}/").parse().unwrap()).unwrap();
+                assert_eq!(super::is_private(address), expected, "{host}");
+            }
+        }
+    }
+}
