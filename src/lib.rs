@@ -9,13 +9,16 @@
 //! ```
 #![deny(missing_docs, clippy::print_stdout, clippy::print_stderr)]
 
+mod acp;
 mod agent;
 mod batch;
 mod checks;
 #[doc(hidden)]
 pub mod cli;
 mod config;
+mod documents;
 mod eval;
+mod hooks;
 mod instructions;
 mod mcp;
 mod memory;
@@ -38,21 +41,25 @@ mod workspace;
 
 pub use agent::Agent;
 pub use agent::check::{Check, Verdict};
-pub use agent::turn::{Input, Turn};
+pub use agent::hook::Hook;
+pub use agent::turn::Turn;
 pub use async_trait::async_trait;
 pub use config::Options;
-pub use policy::{Effect, Policy, Rights};
-pub use secrets::Secrets;
+pub use secrets::{Scanned, Secrets};
 pub use session::Session;
-pub use tool::{CallContext, Exposure, FnTool, Output, Tool};
-pub use types::context::{Context, Limits};
-pub use types::event::{Approval, Decision, Event, Frontend, Silent};
-pub use types::message::{
-    CallStatus, Ending, Image, Message, Reply, Timing, ToolCall, ToolResult, Usage, User,
-};
+pub use session::scope::ScopeConfig;
+pub use tool::function::FnTool;
+pub use tool::{CallContext, Exposure, Output, Tool};
+pub use types::context::{Budget, Context, Limits};
+pub use types::effect::{Action, Effect, Kind};
+pub use types::event::{Approval, Decision, Event, Frontend, Reason, Silent};
+pub use types::input::Input;
+pub use types::message::{CallStatus, Image, Message, ToolResult, User};
 pub use types::model::{
-    Delta, Failure, Model, ModelError, ModelInfo, Preamble, Request, Sink, ToolSpec,
+    Delta, Failure, Model, ModelError, ModelInfo, Preamble, Profile, Request, Sink, ToolSpec,
 };
 pub use types::outcome::{CallSummary, Outcome, Status, Stop};
+pub use types::reply::{Ending, Reply, Timing, ToolCall, Usage};
+pub use types::rights::{Host, Right, Rights};
 pub use workspace::Workspace;
-pub use workspace::undo::Change;
+pub use workspace::change::Change;

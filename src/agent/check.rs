@@ -1,4 +1,4 @@
-//! Answer checks: what stands between a final reply and the user.
+//! Answer checks: what stands between a final reply and the user. Only what the user asked for judges its content.
 
 use std::collections::HashMap;
 
@@ -6,17 +6,28 @@ use async_trait::async_trait;
 use serde_json::Value;
 
 use super::turn::Turn;
+use crate::tool::CallContext;
 use crate::types::outcome::Stop;
-use crate::util::text;
 
 /// Judges an answer, and may send it back to the model.
 #[async_trait]
 pub trait Check: Send + Sync {
     /// `round` is how often this check has sent an answer back already; with it a check bounds itself.
+    /// `turn` has the question and the results of the calls.
     async fn review(&self, answer: &str, round: usize, turn: &Turn<'_>) -> Result<Verdict, Stop>;
+
+    /// Fails the run before its first request, if this check could never be made.
+    fn can_run(&self, _cx: &CallContext) -> Result<(), Stop> {
+        Ok(())
+    }
 
     /// The JSON Schema that it holds answers to, which the model and the endpoint are then told.
     fn schema(&self) -> Option<&Value> {
+        None
+    }
+
+    /// One line for the system prompt, which tells the model what it must pass.
+    fn describe(&self) -> Option<String> {
         None
     }
 }
@@ -29,7 +40,7 @@ pub enum Verdict {
     Revise(String),
 }
 
-/// How often each check has sent an answer back.
+/// How often each check has sent an answer back, by its position.
 #[derive(Default)]
 pub struct Reviews(HashMap<usize, usize>);
 
@@ -39,18 +50,16 @@ impl Reviews {
         turn: &mut Turn<'_>,
         mut answer: String,
     ) -> Result<Verdict, Stop> {
-        for (index, check) in turn.agent.checks.iter().enumerate() {
-            let round = self.0.entry(index).or_default();
+        if let Some(feedback) = turn.long_input.review(&turn.cx) {
+            return Ok(Verdict::Revise(feedback));
+        }
+        for (position, check) in turn.checks().iter().enumerate() {
+            let round = self.0.entry(position).or_default();
             match check.review(&answer, *round, turn).await? {
                 Verdict::Accept(tidied) => answer = tidied,
                 Verdict::Revise(feedback) => {
                     *round += 1;
                     turn.reshaping = check.schema().is_some();
-                    let feedback = turn.agent.policy.secrets.redact(&feedback).into_owned();
-                    turn.cx.notice(&format!(
-                        "the answer was sent back: {}",
-                        text::one_line(&feedback, 120)
-                    ));
                     return Ok(Verdict::Revise(feedback));
                 }
             }

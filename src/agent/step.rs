@@ -2,19 +2,21 @@
 
 use std::sync::Mutex;
 
+use super::compact::Compaction;
 use super::dispatch::Started;
-use super::prompt;
+use super::side_request;
+use super::stream::Stream;
 use super::turn::Turn;
 use crate::session::record::Record;
+use crate::session::state::Update;
 use crate::types::event::Event;
-use crate::types::message::{Ending, Message, Reply, Timing, ToolCall, User};
-use crate::types::model::{Delta, Failure, Model, ModelError, Preamble, Request};
+use crate::types::model::{Delta, Failure, ModelError};
 use crate::types::outcome::Stop;
+use crate::types::reply::{Ending, Reply, ToolCall};
 use crate::util::sync::Locked;
 use crate::util::text::estimate_tokens;
 
 const OVERFLOW_RETRIES: usize = 4;
-const REFUSED: &str = "question_refused";
 
 pub struct Step {
     pub text: String,
@@ -23,199 +25,102 @@ pub struct Step {
     pub started: Started,
 }
 
-/// What one reply's stream has brought so far.
-#[derive(Default)]
-struct Streaming {
-    timing: Timing,
-    /// Held back because it could be the start of a secret.
-    text: String,
-    reasoning: String,
-    started: Started,
-}
-
 impl Turn<'_> {
     pub(super) async fn ask_model(&mut self) -> Result<Step, Stop> {
         let claim = self.cx.claim_step(&self.agent.limits)?;
-        let preamble = prompt::preamble(self.agent, &self.session.journal, self.reshaping);
-        if preamble != self.session.preamble {
-            self.session.record(Record::Preamble(preamble));
-        }
+        self.take_typed_messages();
+        let preamble = self.preamble();
+        self.set_preamble(preamble);
         self.fit_window().await?;
         self.cx.emit(Event::Step {
             number: claim.number,
         });
-        let mut overflows = 0;
-        let (reply, started) = loop {
-            match self.stream_reply().await {
-                Err(error) if error.kind == Failure::Overflow && overflows < OVERFLOW_RETRIES => {
-                    overflows += 1;
-                    self.cx.emit(Event::Retry {
-                        reason: &self.agent.policy.secrets.redact(&error.message),
-                        wait_s: 0.0,
-                    });
-                    self.fit_after_overflow(error).await?;
-                }
-                other => break other.inspect_err(|error| self.note_refusal(error))?,
-            }
-        };
+        let (reply, started) = self.reply_that_fits(claim.number).await?;
         claim.replied();
-        let unreported = reply.usage.input_tokens == 0;
-        self.cx.charge(
-            reply.usage,
-            if unreported {
-                self.session.tokens() + estimate_tokens(&reply.text)
-            } else {
-                0
-            },
-        );
-        self.model = Some(reply.model.clone());
-        let (step, ending) = (
-            Step {
-                text: reply.text.clone(),
-                calls: reply.calls.clone(),
-                started,
-            },
-            reply.ending,
-        );
+
+        let estimate = match reply.usage.input_tokens {
+            0 => self.session.tokens() + estimate_tokens(&reply.text),
+            _ => 0,
+        };
+        self.cx.charge(reply.usage, estimate);
+        self.replied_by = Some(reply.model.clone());
+        let is_cut_short = reply.ending == Ending::CutOff && reply.calls.is_empty();
+        let step = Step {
+            text: reply.text.clone(),
+            calls: reply.calls.clone(),
+            started,
+        };
         self.session.record(Record::Assistant(reply));
-        if ending == Ending::CutOff && step.calls.is_empty() {
+        if is_cut_short {
             return Err(Stop::Limit(
-                "the answer was cut short at the model's output limit; ask for less at once".into(),
+                "the answer was cut short before the model had finished; ask for less at once"
+                    .into(),
             ));
         }
         Ok(step)
     }
 
-    /// A question that is refused for what it says would spoil every later request, so the next one replaces it.
-    fn note_refusal(&self, error: &ModelError) {
-        if error.kind == Failure::Content
-            && self.cx.depth == 0
-            && self.session.request().turn().len() == 1
-        {
-            self.session.journal.set_note(REFUSED, true.into());
+    fn compaction(&mut self) -> Compaction<'_> {
+        Compaction {
+            agent: self.agent,
+            cx: self.call_context(),
+            session: self.session,
+            long_input: &mut self.long_input,
         }
     }
 
-    pub(super) fn drop_refused_question(&mut self) {
-        if self.session.journal.note(REFUSED) == Some(true.into()) {
-            self.session.journal.set_note(REFUSED, false.into());
-            if matches!(self.session.messages().last(), Some(Message::User(user)) if !user.from_agent)
-            {
-                self.session.rewind_turn();
+    async fn fit_window(&mut self) -> Result<(), Stop> {
+        self.compaction().fit_window().await
+    }
+
+    /// Makes room and asks again when the server says that the request is too long.
+    async fn reply_that_fits(&mut self, number: usize) -> Result<(Reply, Started), Stop> {
+        let mut overflows = 0;
+        loop {
+            let error = match self.stream_reply(number).await {
+                Ok(replied) => return Ok(replied),
+                Err(error) => error,
+            };
+            if error.kind == Failure::Overflow && overflows < OVERFLOW_RETRIES {
+                overflows += 1;
                 self.cx
-                    .notice("the last question was refused, so it is left out");
+                    .relay(Delta::Retry(&error.message, Default::default()));
+                self.compaction().fit_after_overflow(&error).await?;
+                continue;
             }
+            let is_first_step = self.cx.depth == 0 && self.messages().len() == 1;
+            if error.kind == Failure::Content && is_first_step {
+                self.scope.journal.update(Update::QuestionRefused(true));
+            }
+            return Err(error.into());
         }
     }
 
-    async fn stream_reply(&self) -> Result<(Reply, Started), ModelError> {
-        let streaming = Mutex::new(Streaming {
-            timing: Timing::start(),
-            ..Streaming::default()
-        });
-        let sink = |delta: Delta| self.on_delta(delta, &mut streaming.locked());
+    async fn stream_reply(&self, number: usize) -> Result<(Reply, Started), ModelError> {
+        let stream = Mutex::new(Stream::new(&self.cx, &self.scope.masks));
+        let started = Mutex::new(Started::default());
+        let sink = |delta: Delta| {
+            stream.locked().show(&delta);
+            match delta {
+                Delta::Text(piece) => self.streamed.locked().push_str(piece),
+                Delta::Call(call) => started.locked().offer(call, self),
+                Delta::Retract => {
+                    self.streamed.locked().clear();
+                    self.cx.emit(Event::Step { number });
+                }
+                Delta::Retry(..) => {
+                    self.streamed.locked().clear();
+                    *started.locked() = Started::default();
+                    self.cx.relay(delta);
+                }
+                _ => side_request::relay(delta, &self.scope, &self.cx),
+            }
+        };
         let reply = self.agent.model.reply(&self.session.request(), &sink).await;
         self.streamed.locked().clear();
-        let Streaming {
-            timing,
-            text,
-            started,
-            ..
-        } = std::mem::take(&mut *streaming.locked());
-        if !text.is_empty() && reply.is_ok() {
-            self.cx.emit(Event::Text { text: &text });
-        }
-        Ok((
-            Reply {
-                timing: timing.stopped(),
-                ..reply?
-            },
-            started,
-        ))
-    }
-
-    fn on_delta(&self, delta: Delta, streaming: &mut Streaming) {
-        let secrets = &self.agent.policy.secrets;
-        if streaming.timing.first_token_ms.is_none()
-            && matches!(delta, Delta::Text(_) | Delta::Reasoning(_) | Delta::Call(_))
-        {
-            streaming.timing.first_token_ms = Some(streaming.timing.stopped().ms);
-        }
-        let release = |pending: &mut String, piece: &str| {
-            pending.push_str(piece);
-            Some(secrets.release(pending)).filter(|text| !text.is_empty())
-        };
-        match delta {
-            Delta::Text(piece) => {
-                self.streamed.locked().push_str(piece);
-                release(&mut streaming.text, piece)
-                    .inspect(|text| self.cx.emit(Event::Text { text }));
-            }
-            Delta::Reasoning(piece) => {
-                release(&mut streaming.reasoning, piece)
-                    .inspect(|text| self.cx.emit(Event::Reasoning { text }));
-            }
-            Delta::Call(call) => streaming.started.offer(call, self.call_context()),
-            Delta::Retry(..) => {
-                let retries = Some(streaming.timing.retries.unwrap_or(0) + 1);
-                let timing = Timing {
-                    retries,
-                    first_token_ms: None,
-                    ..streaming.timing
-                };
-                *streaming = Streaming {
-                    timing,
-                    ..Streaming::default()
-                };
-                self.streamed.locked().clear();
-                self.relay(delta);
-            }
-            Delta::Notice(_) | Delta::Progress(..) | Delta::Discarded(_) => self.relay(delta),
-        }
-    }
-
-    fn relay(&self, news: Delta) {
-        match news {
-            Delta::Discarded(reply) => self.book_aside("discarded", reply.clone(), 0),
-            other => self.cx.relay(other, &self.agent.policy.secrets),
-        }
-    }
-
-    fn book_aside(&self, purpose: &str, reply: Reply, estimated_tokens: usize) {
-        self.cx.charge(reply.usage, estimated_tokens);
-        self.session.journal.write(Record::Aside {
-            purpose: purpose.into(),
-            reply,
-        });
-    }
-
-    /// Asks `model` something beside the conversation, with no tools. It costs tokens but is no step.
-    pub(crate) async fn ask_aside(
-        &self,
-        model: &dyn Model,
-        purpose: &str,
-        system: &str,
-        question: String,
-    ) -> Result<String, ModelError> {
-        let preamble = Preamble {
-            system: system.into(),
-            ..Preamble::default()
-        };
-        let request = Request {
-            preamble: &preamble,
-            messages: &[Message::User(User::agent_note(question))],
-        };
-        let timing = Timing::start();
-        let reply = model.reply(&request, &|news| self.relay(news)).await?;
-        let text = reply.text.clone();
-        self.book_aside(
-            purpose,
-            Reply {
-                timing: timing.stopped(),
-                ..reply
-            },
-            request.tokens(),
-        );
-        Ok(text)
+        let mut reply = reply?;
+        reply.timing = stream.locked().finish();
+        let started = std::mem::take(&mut *started.locked());
+        Ok((reply, started))
     }
 }

@@ -1,83 +1,45 @@
 //! One question from its input to its outcome: the state that the loop carries.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use async_trait::async_trait;
-
-use super::Agent;
+use super::long_input::LongInput;
+use super::repeats::Repeats;
+use super::{Agent, Check, checkpoint};
+use crate::secrets::Scanned;
 use crate::session::Session;
 use crate::session::record::Record;
+use crate::session::scope::Scope;
+use crate::session::state::Update;
 use crate::tool::CallContext;
 use crate::types::context::Context;
 use crate::types::event::Event;
-use crate::types::message::{CallStatus, Ending, Image, Reply, Timing, ToolCall, User};
-use crate::types::model::ASSUMED_WINDOW;
-use crate::types::outcome::{CallSummary, Outcome, Status, Stop};
+use crate::types::input::Input;
+use crate::types::message::{CallStatus, Message, ToolResult, User};
+use crate::types::model::Preamble;
+use crate::types::outcome::{CallSummary, Outcome, Stop};
+use crate::types::reply::{Ending, Reply, Timing, ToolCall};
 use crate::util::sync::Locked;
-
-/// A question. An empty one lets the model go on from where it stopped.
-#[derive(Default)]
-pub struct Input {
-    /// What the user typed. Only URLs in here may be fetched unasked.
-    pub typed: String,
-    /// Piped input, attachments, or a prompt that came from elsewhere.
-    pub material: String,
-    /// Attached images.
-    pub images: Vec<Image>,
-}
-
-impl Input {
-    /// A question that the user typed.
-    pub fn typed(text: &str) -> Self {
-        Self {
-            typed: text.to_owned(),
-            ..Self::default()
-        }
-    }
-
-    pub(crate) fn append(&mut self, more: Self) {
-        self.material = paragraphs(std::mem::take(&mut self.material), more.material);
-        self.images.extend(more.images);
-    }
-
-    /// A question from a file, a request or another model.
-    pub fn untrusted(text: &str) -> Self {
-        Self {
-            material: text.to_owned(),
-            ..Self::default()
-        }
-    }
-}
-
-/// Joins two texts. The second may be large piped input, which is not copied.
-fn paragraphs(mut first: String, mut second: String) -> String {
-    if second.is_empty() {
-        return first;
-    }
-    if !first.is_empty() {
-        first.push_str("\n\n");
-        second.insert_str(0, &first);
-    }
-    second
-}
-
-/// A source of background for a question, such as memory.
-#[async_trait]
-pub trait Briefing: Send + Sync {
-    async fn background(&self, question: &str, session: &Session, cx: &Context) -> Option<String>;
-}
+use crate::util::text;
 
 /// A question being worked on.
 pub struct Turn<'a> {
     pub(crate) agent: &'a Agent,
     pub(crate) session: &'a mut Session,
-    pub(crate) cx: &'a Context,
+    pub(crate) scope: Scope,
+    pub(crate) cx: Context,
+    /// What each call's context starts as.
+    call_context: CallContext,
     /// The text of the reply that is streaming, to be kept if the run stops.
     pub(super) streamed: Mutex<String>,
-    pub(super) model: Option<String>,
+    /// The model that replied last.
+    pub(super) replied_by: Option<String>,
     /// The last answer was sent back for its shape.
     pub(super) reshaping: bool,
+    /// The system prompt as it was last built, and the same once scanned.
+    pub(super) system: (String, Scanned),
+    pub(super) long_input: LongInput,
+    pub(super) repeats: Repeats,
     calls: Vec<CallSummary>,
 }
 
@@ -90,154 +52,240 @@ pub async fn time_limit(limit: Option<Duration>) -> Stop {
 }
 
 impl<'a> Turn<'a> {
-    pub(crate) fn new(agent: &'a Agent, session: &'a mut Session, cx: &'a Context) -> Self {
-        session.journal.redact_with(&agent.policy.secrets);
+    pub(super) fn new(agent: &'a Agent, session: &'a mut Session, cx: &Context) -> Self {
+        let scope = agent.scope(session);
+        let call_context = agent.call_context(&scope, cx);
         Self {
             agent,
             session,
-            cx,
+            scope,
+            cx: call_context.run.clone(),
+            call_context,
             streamed: Mutex::default(),
-            model: None,
+            replied_by: None,
             reshaping: false,
+            system: Default::default(),
+            long_input: LongInput::default(),
+            repeats: Repeats::default(),
             calls: Vec::new(),
         }
     }
 
-    pub(super) async fn begin(
-        &mut self,
-        Input {
-            typed,
-            material,
-            images,
-        }: Input,
-    ) {
-        self.session.close_open_calls();
-        let from_outside = !material.is_empty() || !images.is_empty();
-        let mut text = paragraphs(typed.clone(), material);
-        if text.is_empty() && images.is_empty() {
-            return;
+    /// The question as the model got it, with any piped input and attachments.
+    pub fn question(&self) -> &str {
+        match self.messages().first() {
+            Some(Message::User(user)) => &user.text,
+            _ => "",
         }
-        if let std::borrow::Cow::Owned(clean) = self.agent.policy.secrets.without_known(&text) {
-            self.cx
-                .notice("a secret of yours was taken out of the input");
-            self.session
-                .journal
-                .set_note(crate::session::SAW_REDACTION, true.into());
-            text = clean;
-        }
-        self.drop_refused_question();
-        self.session.journal.note_typed(&typed);
-        if from_outside {
-            self.session.journal.note_outside_content();
-        }
-        let mut background = None;
-        if let Some(briefing) = &self.agent.briefing {
-            background = briefing.background(&text, self.session, self.cx).await;
-        }
-        self.session.record(Record::User(User {
-            text,
-            images,
-            background,
-            from_agent: false,
-        }));
     }
 
-    pub(crate) fn window(&self) -> usize {
-        self.agent.model.info().window.unwrap_or(ASSUMED_WINDOW)
+    /// The results of this question's calls, in order.
+    pub fn results(&self) -> impl Iterator<Item = &ToolResult> {
+        self.messages().iter().filter_map(|message| match message {
+            Message::Tool(result) => Some(result),
+            _ => None,
+        })
+    }
+
+    /// The question and all that came after it.
+    pub fn messages(&self) -> &[Message] {
+        let all = self.session.messages();
+        &all[crate::types::model::turn_start(all).unwrap_or(0)..]
     }
 
     pub(crate) fn call_context(&self) -> CallContext {
+        // The model's window may have become known since the turn began.
         CallContext {
-            run: self.cx.clone(),
-            // A byte for each token of the window is about a quarter of it.
-            result_limit: self.window().clamp(2_000, 40_000),
-            model: self.agent.model.clone(),
-            policy: self.agent.policy.clone(),
-            journal: self.session.journal.clone(),
-            tools: self.agent.tools.clone(),
-            call_id: String::new(),
+            result_limit: self.agent.result_limit(),
+            ..self.call_context.clone()
+        }
+    }
+
+    /// None while planning, since a plan is not the answer that they expect.
+    pub(super) fn checks(&self) -> &'a [Arc<dyn Check>] {
+        if self.cx.look_only {
+            &[]
+        } else {
+            &self.agent.checks
+        }
+    }
+
+    pub(super) async fn begin(&mut self, input: Input) -> Result<(), Stop> {
+        for check in self.checks() {
+            check.can_run(&self.call_context)?;
+        }
+        self.session.close_open_calls();
+        if input.is_empty() {
+            return Ok(());
+        }
+        self.drop_refused_question();
+        let mut question = self.scanned(input);
+        if let Some(recall) = &self.agent.recall
+            && let Some(memories) = recall.recall(&question.text, self.session, &self.cx).await
+        {
+            question.add_background(&self.scope.scan(memories));
+        }
+        if let Some(news) = self.news() {
+            question.add_background(&news);
+        }
+        self.session.record(Record::User(question));
+        Ok(())
+    }
+
+    /// `input` as a message. Where its text came from is noted, since permissions depend on it.
+    fn scanned(&self, input: Input) -> User {
+        let journal = &self.scope.journal;
+        journal.allow_urls_in(&input.typed);
+        if input.has_outside_content() {
+            journal.update(Update::ReadOutsideContent);
+        }
+        let (text, images) = input.into_parts();
+        let masked_before = self.scope.masks.count();
+        let text = self.scope.scan_input(text);
+        let masked = self.scope.masks.count() - masked_before;
+        if masked > 0 {
+            self.cx.notice(&format!(
+                "{} in the input masked for the model",
+                text::count(masked, "secret")
+            ));
+        }
+        User {
+            text,
+            images,
+            ..User::default()
+        }
+    }
+
+    /// Adds what the user has typed while the agent worked.
+    pub(super) fn take_typed_messages(&mut self) {
+        if self.cx.depth > 0 {
+            return;
+        }
+        for typed in self.cx.frontend.take_messages() {
+            let message = User {
+                mid_turn: true,
+                ..self.scanned(Input::typed(&typed))
+            };
+            self.session.record(Record::User(message));
+        }
+    }
+
+    /// A question that was refused for what it says would spoil every later request, so the next one replaces it.
+    fn drop_refused_question(&mut self) {
+        if !self.scope.journal.state().question_refused {
+            return;
+        }
+        self.scope.journal.update(Update::QuestionRefused(false));
+        if matches!(self.session.messages().last(), Some(Message::User(user)) if user.starts_turn())
+        {
+            self.session.rewind_turn();
+            self.cx
+                .notice("the last question was refused, so it is left out");
+        }
+    }
+
+    /// Has the model try again, with a check's feedback.
+    pub(super) fn send_back(&mut self, feedback: String) {
+        let feedback = self.scope.scan(feedback);
+        self.cx.notice(&format!(
+            "the answer was sent back: {}",
+            text::one_line(&feedback, 120)
+        ));
+        let mut note = User::agent_note(feedback);
+        if let Some(news) = self.news() {
+            note.add_background(&news);
+        }
+        self.session.record(Record::User(note));
+    }
+
+    pub(super) fn set_preamble(&mut self, preamble: Preamble) {
+        if preamble != self.session.preamble {
+            self.session.record(Record::Preamble(preamble));
         }
     }
 
     pub(super) fn note_call(&mut self, call: &ToolCall, status: CallStatus) {
-        let mut arguments = call.arguments.clone();
-        self.agent.policy.secrets.redact_json(&mut arguments);
+        self.long_input.note_call(call, status);
         self.calls.push(CallSummary {
             name: call.name.clone(),
-            arguments,
+            arguments: call.arguments.clone(),
             status,
         });
     }
 
-    pub(super) fn finish(mut self, ending: Result<String, Stop>) -> Outcome {
+    pub(super) async fn finish(mut self, ending: Result<String, Stop>) -> Outcome {
         let model = self
-            .model
+            .replied_by
             .take()
             .unwrap_or_else(|| self.agent.model.info().name);
+        self.close_conversation(&model);
+        let mut outcome = Outcome::of(ending);
+        if let Some(error) = &mut outcome.error {
+            *error = self.scope.secrets.scrub(error).into_owned();
+        }
+        // A sub-agent's answer goes to a model, and its changes are part of its parent's turn.
+        let is_for_user = self.cx.depth == 0;
+        if is_for_user {
+            outcome.answer = outcome.answer.map(|answer| self.unmasked(answer));
+            outcome.changed = self.report_changes();
+        }
+        self.session.record(Record::Done {
+            status: outcome.status,
+            error: outcome.error.clone(),
+        });
+        if let Some(failure) = self.scope.journal.take_failure() {
+            self.cx.warn(&failure);
+        }
+
+        outcome.model = model;
+        outcome.session = self.session.id();
+        outcome.tool_calls = std::mem::take(&mut self.calls);
+        self.cx.add_totals_to(&mut outcome);
+        if is_for_user {
+            for hook in &self.agent.hooks {
+                hook.done(&outcome, &self.call_context).await;
+            }
+            // A hook may have had something to warn of.
+            self.cx.add_totals_to(&mut outcome);
+        }
+        self.cx.emit(Event::Done(&outcome));
+        outcome
+    }
+
+    /// Leaves the session valid after a stop: half a reply is kept as such, and each call has a result.
+    fn close_conversation(&mut self, model: &str) {
         let text = std::mem::take(&mut *self.streamed.locked());
         if !text.is_empty() {
-            let (model, timing) = (model.clone(), Timing::start());
-            self.session.record(Record::Assistant(Reply {
+            let reply = Reply {
                 text,
                 ending: Ending::Interrupted,
-                model,
-                timing,
+                model: model.to_owned(),
+                timing: Timing::start(),
                 ..Reply::default()
-            }));
+            };
+            self.session.record(Record::Assistant(reply));
         }
         for call in self.session.close_open_calls() {
             self.note_call(&call, CallStatus::Error);
         }
-        let secrets = &self.agent.policy.secrets;
-        let (account_refused, timed_out) = (
-            matches!(ending, Err(Stop::Account(_))),
-            matches!(ending, Err(Stop::Timeout(_))),
-        );
-        let (status, answer, error) = match ending {
-            Ok(answer) => {
-                let clean = secrets.without_known(&answer).into_owned();
-                if clean != answer {
-                    self.cx
-                        .notice("a secret of yours was taken out of the answer");
-                }
-                (Status::Ok, Some(clean), None)
-            }
-            Err(Stop::Timeout(limit)) => (
-                Status::Limit,
-                None,
-                Some(format!(
-                    "timed out after {} s; raise --timeout to go further",
-                    limit.as_secs_f64()
-                )),
-            ),
-            Err(Stop::Limit(why)) => (Status::Limit, None, Some(why)),
-            Err(Stop::Error(why) | Stop::Account(why)) => (Status::Error, None, Some(why)),
-            Err(Stop::Interrupted) => (Status::Interrupted, None, Some("interrupted".into())),
-        };
-        let error = error.map(|why| secrets.redact(&why).into_owned());
-        self.session.record(Record::Done {
-            status,
-            error: error.clone(),
-        });
-        if let Some(failure) = self.session.journal.take_failure() {
-            self.cx.emit(Event::Warning { text: &failure });
+    }
+
+    fn unmasked(&self, answer: String) -> String {
+        let restored = self.scope.masks.restore_answer(&answer).into_owned();
+        if restored != answer {
+            self.cx.warn("the answer holds a secret from the input, which was put back; the model never saw it");
         }
-        let spent = self.cx.spent();
-        let outcome = Outcome {
-            status,
-            answer,
-            error,
-            model,
-            session: self.session.id(),
-            steps: spent.steps,
-            usage: spent.usage.unwrap_or_default(),
-            tool_calls: self.calls,
-            unattended_denial: spent.unattended_denial,
-            account_refused,
-            timed_out,
-        };
-        drop(spent);
-        self.cx.emit(Event::Done(&outcome));
-        outcome
+        if let Some(mask) = self.scope.masks.mask_in(&restored) {
+            self.cx.warn(&format!("the answer holds {mask} in the place of a secret; `--allow secrets` lets the model see it"));
+        }
+        restored
+    }
+
+    fn report_changes(&self) -> Vec<String> {
+        let changed = checkpoint::end_turn(&self.scope);
+        if !changed.paths.is_empty() || changed.git {
+            self.cx.emit(Event::Changed(&changed));
+        }
+        changed.paths
     }
 }

@@ -16,13 +16,13 @@ use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-use crate::agent::turn::Input;
 use crate::session::Session;
 use crate::session::store::Store;
 use crate::setup::App;
 use crate::types::context::Context;
-use crate::types::message::Usage;
+use crate::types::input::Input;
 use crate::types::outcome::{Outcome, Status};
+use crate::types::reply::Usage;
 use crate::ui;
 use crate::ui::background::Background;
 use crate::util::text;
@@ -55,9 +55,7 @@ struct Line<'a> {
     input: &'a Value,
     #[serde(flatten)]
     outcome: &'a Outcome,
-    /// A call was denied, so the row is done again when the batch is resumed.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    denied: bool,
+
     fingerprint: String,
 }
 
@@ -157,13 +155,12 @@ impl Batch {
             frontend.say(error);
         }
         let fingerprint = fingerprint(&row, &self.app);
-        self.app.agent.policy.secrets.redact_json(&mut row.input);
-        let denied = outcome.unattended_denial;
+        self.app.agent.secrets().scrub_json(&mut row.input);
+        let denied = outcome.denied;
         let line = Line {
             row: row.number,
             input: &row.input,
             outcome: &outcome,
-            denied,
             fingerprint,
         };
         let line = serde_json::to_string(&line)? + "\n";
@@ -193,7 +190,7 @@ impl Batch {
             return self.bar.reset_eta();
         };
         tally.failed += usize::from(outcome.status != Status::Ok);
-        tally.denied |= outcome.unattended_denial;
+        tally.denied |= outcome.denied;
         if outcome.steps > 0 {
             *tally.usage.get_or_insert(Usage::NOTHING) += outcome.usage;
         }

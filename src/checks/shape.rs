@@ -1,10 +1,12 @@
 //! `--schema`: the answer is JSON that validates, or there is no answer.
 
 use async_trait::async_trait;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use crate::agent::check::{Check, Verdict};
 use crate::agent::turn::Turn;
+use crate::secrets::Masks;
 use crate::types::outcome::Stop;
 use crate::util::json;
 use crate::util::schema::Validator;
@@ -37,15 +39,38 @@ impl Shape {
 
 /// The JSON in an answer: all of it, or its only code block.
 fn json_in(answer: &str) -> Result<String, serde_json::Error> {
-    // Valid JSON is kept as written, since reading it would round long numbers.
-    let as_json = |text: &str| match serde_json::from_str::<serde::de::IgnoredAny>(text) {
-        Ok(_) => Ok(text.trim().to_owned()),
-        Err(_) => json::parse_forgiving(text).map(|_| json::mended(text)),
+    let error = match as_json(answer) {
+        Ok(whole) => return Ok(whole),
+        Err(error) => error,
     };
-    as_json(answer).or_else(|error| match answer.split("```").collect::<Vec<_>>()[..] {
+    let parts: Vec<&str> = answer.split("```").collect();
+    match parts[..] {
         [_, block, _] => as_json(block.trim_start_matches("json")),
         _ => Err(error),
-    })
+    }
+}
+
+/// Valid JSON is kept as written, since reading it would round long numbers.
+fn as_json(text: &str) -> Result<String, serde_json::Error> {
+    if serde_json::from_str::<IgnoredAny>(text).is_ok() {
+        return Ok(text.trim().to_owned());
+    }
+    json::parse_forgiving(text)?;
+    Ok(json::mended(text))
+}
+
+impl Shape {
+    /// The answer's JSON, or what is wrong with it.
+    fn valid_json(&self, answer: &str, masks: &Masks) -> Result<String, String> {
+        let not_json = |error| format!("it is not JSON ({error})");
+        let text = json_in(answer).map_err(not_json)?;
+        // What is validated must be what is printed, which has its secrets back.
+        let value = serde_json::from_str(&masks.restore_answer(&text)).map_err(not_json)?;
+        match self.validator.faults(&value) {
+            Some(fault) => Err(fault),
+            None => Ok(text),
+        }
+    }
 }
 
 #[async_trait]
@@ -55,23 +80,14 @@ impl Check for Shape {
     }
 
     async fn review(&self, answer: &str, round: usize, turn: &Turn<'_>) -> Result<Verdict, Stop> {
-        // What is validated must be what is printed.
-        let answer = turn.agent.policy.secrets.without_known(answer);
-        let fault = match json_in(&answer).and_then(|text| Ok((serde_json::from_str(&text)?, text)))
-        {
-            Ok((value, text)) => match self.validator.faults(&value) {
-                Some(fault) => fault,
-                None => return Ok(Verdict::Accept(text)),
-            },
-            Err(error) => format!("it is not JSON ({error})"),
-        };
-        if round >= CORRECTIONS {
-            return Err(Stop::Error(format!(
+        match self.valid_json(answer, &turn.scope.masks) {
+            Ok(text) => Ok(Verdict::Accept(text)),
+            Err(fault) if round >= CORRECTIONS => Err(Stop::Error(format!(
                 "the answer does not fit the schema after {CORRECTIONS} corrections: {fault}"
-            )));
+            ))),
+            Err(fault) => Ok(Verdict::Revise(format!(
+                "The answer does not fit the schema: {fault}. Reply with the corrected JSON alone."
+            ))),
         }
-        Ok(Verdict::Revise(format!(
-            "The answer does not fit the schema: {fault}. Reply with the corrected JSON alone."
-        )))
     }
 }

@@ -8,9 +8,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow};
 use clap::Args;
 
-use super::args::{Common, RunFlags};
-use super::{SUCCESS, misuse, status_of};
-use crate::agent::turn::Input;
+use super::exit::{SUCCESS, misuse, status_of};
+use super::flags::{Common, RunFlags};
 use crate::config::Settings;
 use crate::repl;
 use crate::session::Session;
@@ -19,6 +18,7 @@ use crate::setup::{self, App, Purpose};
 use crate::sys::signals;
 use crate::types::context::Context;
 use crate::types::event::Event;
+use crate::types::input::Input;
 use crate::types::outcome::{Outcome, Status};
 use crate::ui::terminal::{Live, Terminal};
 use crate::ui::{self, attach, tty};
@@ -74,14 +74,15 @@ pub async fn run(prompt: Option<Vec<String>>, flags: Flags, common: &Common) -> 
         _ => Ok(()),
     };
     let (started, limit) = (Instant::now(), flags.run.time_limit());
+    let cx = Context::new(terminal.clone()).stopped_by(&terminal.output_closed);
     let preparing = tokio::time::timeout(
         limit.unwrap_or(Duration::MAX),
-        prepare(typed, &flags, common, &terminal),
+        prepare(typed, &flags, common, &terminal, &cx),
     );
-    let (mut app, mut session, input) = match signals::unless_stopped(preparing).await {
+    let (app, mut session, input) = match signals::unless_stopped(preparing).await {
         Ok(Ok(Ok(ready))) => ready,
         Ok(Ok(Err(error))) => {
-            return failed(Outcome::failure(super::describe(&error))).and(Err(error));
+            return failed(Outcome::failure(super::exit::describe(&error))).and(Err(error));
         }
         Ok(Err(_)) => {
             let waited = "timed out waiting for standard input (add -n if there is none), a session or an MCP server";
@@ -90,7 +91,7 @@ pub async fn run(prompt: Option<Vec<String>>, flags: Flags, common: &Common) -> 
                 status: Status::Limit,
                 ..Outcome::failure(waited.into())
             })
-            .map(|()| super::BOUND_HIT);
+            .map(|()| super::exit::BOUND_HIT);
         }
         Err(status) => {
             return failed(Outcome {
@@ -100,14 +101,15 @@ pub async fn run(prompt: Option<Vec<String>>, flags: Flags, common: &Common) -> 
             .map(|()| status);
         }
     };
-    app.agent.limits.time =
+    let mut limits = app.agent.limits();
+    limits.time =
         limit.map(|time| time.saturating_sub(Duration::from_secs(started.elapsed().as_secs())));
-    let cx = Context::new(terminal.clone()).stopped_by(&terminal.output_closed);
-    let (outcome, signal) =
-        signals::cancelling(app.run(&app.agent, &mut session, input, &cx), || {
-            cx.cancel()
-        })
-        .await;
+
+    let (outcome, signal) = signals::cancelling(
+        app.run(&app.agent.with_limits(limits), &mut session, input, &cx),
+        || cx.cancel(),
+    )
+    .await;
     let shown = show(&outcome, &session, &flags, common, &terminal);
     app.close().await;
     shown?;
@@ -121,6 +123,13 @@ pub async fn run(prompt: Option<Vec<String>>, flags: Flags, common: &Common) -> 
 }
 
 impl Flags {
+    fn options(&self, common: &Common) -> Result<crate::config::Options> {
+        Ok(crate::config::Options {
+            no_session: self.no_session,
+            ..self.run.options(common)?
+        })
+    }
+
     fn live(&self, common: &Common) -> Live {
         match () {
             () if self.events => Live::Events,
@@ -184,17 +193,13 @@ async fn prepare(
     flags: &Flags,
     common: &Common,
     terminal: &Arc<Terminal>,
+    cx: &Context,
 ) -> Result<(App, Session, Input)> {
-    let settings = Settings::load(flags.run.options(common)?).map_err(misuse)?;
-    let app = App::new(settings, Purpose::Questions, &**terminal)
-        .await
-        .map_err(misuse)?;
-    terminal.settings.get_or_init(|| app.settings.clone());
+    let mut settings = Settings::load(flags.options(common)?).map_err(misuse)?;
     let mut input = Input::default();
     if !flags.no_stdin && !io::stdin().is_terminal() {
         let piped = read_stdin(!typed.is_empty(), terminal.clone()).await?;
-        attach::add_bytes(&mut input, piped, None, &|text| terminal.notice(text))
-            .map_err(misuse)?;
+        attach::add_bytes(&mut input, piped, None, &|text| cx.warn(text)).map_err(misuse)?;
     }
     let attached = flags.attachments(common, terminal)?;
     let has_prompt =
@@ -205,12 +210,16 @@ async fn prepare(
         )));
     }
     input.append(attached);
+    // The session is locked only now, since the input may come from another run on it.
     let session = flags
-        .open_session(
-            &setup::session_store(&app.settings, at_terminal()),
-            terminal,
-        )
+        .open_session(&setup::session_store(&settings, at_terminal()), terminal)
         .await?;
+    setup::resume::keep_options(&mut settings, &session);
+    let app = App::new(settings, Purpose::Questions, cx)
+        .await
+        .map_err(misuse)?;
+    setup::resume::save_options(&app.settings, &session);
+    terminal.settings.get_or_init(|| app.settings.clone());
     Ok((app, session, Input { typed, ..input }))
 }
 
@@ -268,15 +277,20 @@ async fn open_repl(flags: Flags, common: &Common) -> Result<u8> {
         },
         common.verbosity(),
     ));
-    let settings = repl::first_run::settings_with_a_model(flags.run.options(common)?)
+    let mut settings = repl::first_run::settings_with_a_model(flags.options(common)?)
         .await
         .map_err(misuse)?;
-    let app = App::new(settings, Purpose::Questions, &*terminal)
-        .await
-        .map_err(misuse)?;
-    terminal.settings.get_or_init(|| app.settings.clone());
-    let store = setup::session_store(&app.settings, true);
+    let store = setup::session_store(&settings, true);
     let session = flags.open_session(&store, &terminal).await?;
+    setup::resume::keep_options(&mut settings, &session);
+    let app = App::new(
+        settings,
+        Purpose::Questions,
+        &Context::new(terminal.clone()),
+    )
+    .await
+    .map_err(misuse)?;
+    terminal.settings.get_or_init(|| app.settings.clone());
     let pending = flags.attachments(common, &terminal)?;
     repl::Repl::new(
         app,

@@ -9,8 +9,9 @@ use clap::Args;
 use encoding_rs::Encoding;
 use indicatif::ProgressBar;
 
-use super::args::{Common, RunFlags};
-use super::{DENIED, FAILURE, SUCCESS, misuse, open_app};
+use super::exit::{DENIED, FAILURE, SUCCESS, misuse};
+use super::flags::open_app;
+use super::flags::{Common, RunFlags};
 use crate::batch::results::Results;
 use crate::batch::rows::{Layout, Rows};
 use crate::batch::{self, Batch};
@@ -65,7 +66,7 @@ fn encoding(name: &str) -> Result<&'static Encoding> {
 
 pub async fn run(flags: Flags, common: &Common) -> Result<u8> {
     let app = open_app(flags.run.options(common)?, Purpose::Questions, common).await?;
-    crate::util::net::raise_open_file_limit();
+    crate::sys::process::raise_open_file_limit();
     let store = flags
         .save_sessions
         .then(|| setup::session_store(&app.settings, false));

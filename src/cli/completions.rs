@@ -5,7 +5,7 @@ use clap::{Arg, Command};
 use clap_complete::Shell;
 
 use crate::config::providers::PROVIDERS;
-use crate::policy::GENERAL_RIGHTS;
+use crate::types::rights::GENERAL_RIGHTS;
 
 pub fn script(shell: Shell, mut agent: Command) -> String {
     agent.build();

@@ -5,10 +5,12 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow, ensure};
 use serde::Serialize;
 
-use super::args::{Common, ModelFlags};
-use super::{FAILURE, SUCCESS, mcp};
+use super::exit::{FAILURE, SUCCESS};
+use super::flags::{Common, ModelFlags};
+use super::mcp;
 use crate::agent::Agent;
-use crate::agent::turn::{Input, Turn};
+use crate::types::input::Input;
+
 use crate::checks::command::Command;
 use crate::config::Settings;
 use crate::config::endpoint::Choice;
@@ -49,7 +51,7 @@ pub async fn run(flags: ModelFlags, common: &Common) -> Result<u8> {
         Ok(settings) => {
             examine(&settings, &mut report, common).await?;
             report.0.iter_mut().for_each(|finding| {
-                finding.detail = settings.secrets.redact(&finding.detail).into_owned()
+                finding.detail = settings.secrets.scrub(&finding.detail).into_owned()
             });
         }
         Err(error) => report.add("settings", Err(error)),
@@ -106,14 +108,14 @@ async fn examine(settings: &Settings, report: &mut Report, common: &Common) -> R
     let http = Http::default();
     let model = setup::models::main(settings, &http, &ui::tell);
     let missing = || Arc::new(setup::models::Missing(String::new())) as _;
-    let mut agent = Agent::new(
+    let agent = Agent::new(
         model.as_ref().map_or_else(|_| missing(), Arc::clone),
-        setup::policy(settings, &settings.folder)?,
+        setup::scope_config(settings, &settings.folder)?,
     );
-    agent.limits = Limits {
+    let agent = agent.with_limits(Limits {
         steps: 3,
         ..Limits::default()
-    };
+    });
     agent.register(Calculator);
     match settings
         .main_model()
@@ -188,12 +190,12 @@ async fn try_model(agent: &Agent, report: &mut Report, common: &Common) {
             Err(anyhow!("it did not call the calculator; try another model"))
         },
     );
-    agent.model.prepare().await;
+    agent.model().prepare().await;
     let assumed = format!("unknown, taken as {ASSUMED_WINDOW} tokens; `context_window` sets it");
     report.add(
         "window",
         Ok(agent
-            .model
+            .model()
             .info()
             .window
             .map_or(assumed, |window| format!("{window} tokens"))),
@@ -201,7 +203,8 @@ async fn try_model(agent: &Agent, report: &mut Report, common: &Common) {
 }
 
 async fn try_sandbox(agent: &Agent) -> Result<String> {
-    let sandbox = &agent.policy.sandbox;
+    let scope = agent.scope(&mut Session::default());
+    let sandbox = &scope.sandbox;
     if let Some(why) = sandbox.shortfall(Access::default()) {
         return Err(anyhow!("{why}; every command will be asked"));
     }
@@ -210,14 +213,8 @@ async fn try_sandbox(agent: &Agent) -> Result<String> {
         "echo x >\"$TMPDIR/x\" && ! echo x >{}",
         text::shell_quote(&outside.path().to_string_lossy())
     );
-    let (mut session, cx, looker) = (
-        Session::default(),
-        Context::default(),
-        agent.for_looking_only(),
-    );
-    let finished = Command(attempt)
-        .run("", &Turn::new(&looker, &mut session, &cx).call_context())
-        .await?;
+    let cx = agent.call_context(&scope, &Context::default().looking_only());
+    let finished = Command::new(&attempt).run("", &cx).await?;
     ensure!(
         finished.succeeded(),
         "a test command did not behave as it should: {}",

@@ -9,8 +9,9 @@ use clap::Args;
 use futures_util::{StreamExt, TryStreamExt};
 use indicatif::ProgressBar;
 
-use super::args::{Common, RunFlags};
-use super::{FAILURE, SUCCESS, misuse, open_app};
+use super::exit::{FAILURE, SUCCESS, misuse};
+use super::flags::open_app;
+use super::flags::{Common, RunFlags};
 use crate::config::Options;
 use crate::eval::case::{self, Case};
 use crate::eval::report::{Report, Score};
@@ -144,7 +145,7 @@ async fn score(cases: &[Case], app: App, flags: &Flags, common: &Common) -> Resu
     let judge = flags
         .judge
         .as_ref()
-        .map_or(Ok(app.agent.model.clone()), |name| {
+        .map_or(Ok(app.agent.model().clone()), |name| {
             setup::models::named(name, &app.settings, &app.http)
         })
         .map_err(misuse)?;
@@ -166,7 +167,7 @@ async fn score(cases: &[Case], app: App, flags: &Flags, common: &Common) -> Resu
         Ok((place, attempt))
     };
     // The embedded model serves one run at a time, and keeps the cache of the last.
-    let jobs = if app.agent.model.info().small {
+    let jobs = if app.agent.model().info().profile.one_at_a_time {
         1
     } else {
         flags.jobs.into()
@@ -186,7 +187,7 @@ async fn score(cases: &[Case], app: App, flags: &Flags, common: &Common) -> Resu
             .options
             .model
             .clone()
-            .unwrap_or_else(|| app.agent.model.info().name),
+            .unwrap_or_else(|| app.agent.model().info().name),
         attempts?.into_values().collect(),
     ))
 }

@@ -6,9 +6,10 @@ use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 
-use super::args::{Common, RunFlags};
+use super::exit::misuse;
+use super::flags::open_app;
+use super::flags::{Common, RunFlags};
 use super::tools::{Removal, Target, pairs};
-use super::{misuse, open_app};
 use crate::config::Settings;
 use crate::mcp::Server;
 use crate::setup::{self, Purpose};
@@ -51,10 +52,10 @@ enum Action {
 }
 
 fn servers(settings: &Settings) -> Result<Vec<Arc<Server>>> {
-    Ok(setup::mcp_servers(
+    Ok(setup::extensions::mcp_servers(
         settings,
         &Http::default(),
-        &setup::policy(settings, &settings.folder)?,
+        &setup::scope_config(settings, &settings.folder)?,
     ))
 }
 
@@ -64,7 +65,7 @@ pub async fn health(settings: &Settings) -> Result<Vec<Value>> {
         let tools = server
             .refresh()
             .await
-            .map_err(|error| settings.secrets.redact(&format!("{error:#}")).into_owned());
+            .map_err(|error| settings.secrets.scrub(&format!("{error:#}")).into_owned());
         server.close().await;
         json!({"name": server.name, "ok": tools.is_ok(), "tools": tools.as_ref().ok().map(Vec::len), "error": tools.err()})
     };

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use anyhow::{Context as _, Result};
 use clap::{Args, Subcommand};
 
-use super::args::Common;
-use super::misuse;
+use super::exit::misuse;
+use super::flags::Common;
 use crate::memory::{Method, Query};
 use crate::setup;
 use crate::types::context::Context;
@@ -68,10 +68,10 @@ fn source_of(path: &Path, common: &Common) -> Result<String> {
 
 pub async fn run(flags: Flags, common: &Common) -> Result<()> {
     let settings = common.settings()?;
-    let memory = setup::open_memory(&settings, &Http::default()).map_err(misuse)?;
+    let memory = setup::extensions::open_memory(&settings, &Http::default()).map_err(misuse)?;
     let terminal = Arc::new(Terminal::new(Live::Nothing, common.verbosity()));
-    let cx = Context::new(terminal.clone());
-    let sink = |news: Delta| cx.relay(news, &settings.secrets);
+    let cx = Context::new(terminal.clone()).hiding(&settings.secrets);
+    let sink = |news: Delta| cx.relay(news);
     match flags.action {
         None | Some(Action::List) => listings::memories(
             &memory.newest(flags.limit.unwrap_or(usize::MAX))?,
@@ -127,7 +127,7 @@ pub async fn run(flags: Flags, common: &Common) -> Result<()> {
             for path in &files {
                 let name = path.to_string_lossy();
                 anyhow::ensure!(
-                    !crate::workspace::has_secret_name(&common.path(path)),
+                    !crate::secrets::is_secret_file(&common.path(path)),
                     "{name} holds secrets, and secrets are never stored"
                 );
                 let file = std::fs::File::open(common.path(path))

@@ -3,8 +3,8 @@
 use anyhow::{Result, anyhow};
 use serde_json::json;
 
-use super::args::{Common, ModelFlags};
-use super::misuse;
+use super::exit::misuse;
+use super::flags::{Common, ModelFlags};
 use crate::config::Settings;
 use crate::util::{json, text};
 use crate::{setup, ui};

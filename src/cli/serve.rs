@@ -4,11 +4,13 @@ use anyhow::{Context, Result, anyhow};
 use clap::Args;
 use ring::rand::{SecureRandom, SystemRandom};
 
-use super::args::{Common, RunFlags};
-use super::{SUCCESS, misuse, open_app};
+use super::exit::{SUCCESS, misuse};
+use super::flags::open_app;
+use super::flags::{Common, RunFlags};
 use crate::serve::Service;
 use crate::setup::Purpose;
-use crate::util::{net, text};
+use crate::sys;
+use crate::util::text;
 use crate::{serve, ui};
 
 #[derive(Args)]
@@ -32,7 +34,7 @@ pub struct Flags {
 
 pub async fn run(flags: Flags, common: &Common) -> Result<u8> {
     let app = open_app(flags.run.options(common)?, Purpose::Strangers, common).await?;
-    net::raise_open_file_limit();
+    sys::process::raise_open_file_limit();
     let listener = serve::listen(&flags.listen)
         .await
         .with_context(|| {

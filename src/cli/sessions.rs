@@ -5,8 +5,8 @@ use std::time::SystemTime;
 use anyhow::{Context, Result, bail};
 use clap::{Args, Subcommand};
 
-use super::args::Common;
-use super::misuse;
+use super::exit::misuse;
+use super::flags::Common;
 use crate::session::store::{Phrase, Store};
 use crate::ui::style::Paint;
 use crate::ui::{self, listings};
@@ -69,11 +69,11 @@ fn cutoff(age: &str) -> Result<SystemTime> {
         .try_into()?)
 }
 
-fn store(common: &Common) -> Result<Store> {
+pub fn store(common: &Common) -> Result<Store> {
     Ok(setup::session_store(&common.settings()?, false))
 }
 
-fn given_or_latest(id: Option<String>, store: &Store) -> Result<String> {
+pub fn given_or_latest(id: Option<String>, store: &Store) -> Result<String> {
     id.or_else(|| store.latest(false))
         .context("this folder has no session; `agent sessions` lists all")
         .map_err(misuse)
@@ -181,14 +181,4 @@ pub fn trace(flags: TraceFlags, common: &Common) -> Result<()> {
         "curl -N {} {headers} -d @- <<'JSON'\n{body}\nJSON",
         text::shell_quote(&url)
     ))
-}
-
-pub async fn undo(id: Option<String>, earlier: bool, common: &Common) -> Result<()> {
-    let store = store(common)?;
-    let mut session = store
-        .resume(&given_or_latest(id, &store)?, || {
-            ui::tell("waiting for the run that is using the session")
-        })
-        .await?;
-    listings::undone(&session.undo(earlier)?, &store.folder, common.json)
 }

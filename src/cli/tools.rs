@@ -7,16 +7,18 @@ use anyhow::{Context as _, Result, ensure};
 use clap::{Args, Subcommand};
 use serde_json::{Map, Value, json};
 
-use super::args::Common;
-use super::{DENIED, FAILURE, SUCCESS, misuse, open_app};
-use crate::agent::turn::Turn;
+use super::exit::{DENIED, FAILURE, SUCCESS, misuse};
+use super::flags::Common;
+use super::flags::open_app;
+
 use crate::config::trust::FOLDER_CONFIG;
 use crate::config::{Options, Settings, edit};
 use crate::session::Session;
 use crate::setup::{App, Purpose};
 use crate::types::context::Context;
-use crate::types::event::Silent;
-use crate::types::message::{CallStatus, ToolCall};
+
+use crate::types::message::CallStatus;
+use crate::types::reply::ToolCall;
 use crate::ui::terminal::{Live, Terminal, Verbosity};
 use crate::ui::{self, listings};
 use crate::util::{disk, template};
@@ -246,7 +248,11 @@ async fn add(tool: Declaration, options: &Options, settings: Settings) -> Result
     );
     let mut bare = settings.clone();
     bare.file = Default::default();
-    let built_in = App::new(bare, Purpose::Tools, &Silent).await?.agent.tools;
+    let built_in = App::new(bare, Purpose::Tools, &Context::default())
+        .await?
+        .agent
+        .tools()
+        .clone();
     ensure!(
         built_in.get(&tool.name).is_none(),
         "`{}` is a built-in tool; choose another name",
@@ -310,10 +316,11 @@ async fn call(call: ToolCall, options: Options, common: &Common) -> Result<u8> {
         .for_each(|(_, typed)| {
             session
                 .journal
-                .note_typed(typed.as_str().unwrap_or_default())
+                .allow_urls_in(typed.as_str().unwrap_or_default())
         });
-    let result = Turn::new(&app.agent, &mut session, &cx)
-        .call_directly(call)
+    let result = app
+        .agent
+        .call_tool(call, &app.agent.scope(&mut session), &cx)
         .await;
     app.close().await;
     match result.status {

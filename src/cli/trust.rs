@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 
-use super::args::Common;
+use super::flags::Common;
+use crate::config::sections::mcp::parse_mcp_json;
 use crate::config::trust::{DOTENV, FOLDER_CONFIG, MCP_JSON};
 use crate::config::{Settings, file};
 use crate::ui;
@@ -32,9 +33,9 @@ pub fn run(revoke: bool, common: &Common) -> Result<()> {
         // A file that cannot be read would stop every command here once it counts.
         match name {
             FOLDER_CONFIG => {
-                drop(file::File::parse(name.as_ref(), &content).map_err(super::misuse)?)
+                drop(file::File::parse(name.as_ref(), &content).map_err(super::exit::misuse)?)
             }
-            MCP_JSON => drop(file::parse_mcp_json(&content).map_err(super::misuse)?),
+            MCP_JSON => drop(parse_mcp_json(&content).map_err(super::exit::misuse)?),
             _ => {}
         }
         settings.trust().accept(name, &content)?;

@@ -3,7 +3,13 @@
 use std::collections::HashMap;
 
 use super::Environment;
+use super::Settings;
 use super::endpoint::is_endpoint_variable;
+use super::endpoint::{LOCAL, Source};
+use super::trust::DOTENV;
+use crate::util::disk;
+use anyhow::Result;
+use std::sync::Arc;
 
 /// The variables, and what is wrong with the first line of ours that cannot be read.
 pub fn parse(text: &str) -> (Environment, Option<String>) {
@@ -40,3 +46,54 @@ pub fn parse(text: &str) -> (Environment, Option<String>) {
     }
     (Environment(variables), fault)
 }
+
+impl Settings {
+    pub(super) fn read_dotenv(&mut self) -> Result<()> {
+        let Some(source) = disk::read_optional(&self.folder.join(DOTENV))? else {
+            return Ok(());
+        };
+        let fault;
+        (self.dotenv, fault) = parse(&source);
+        for (name, value) in &self.dotenv.0 {
+            Arc::make_mut(&mut self.secrets).add_variable(name, value);
+        }
+        // With one of its lines missing, a key could go to the wrong place.
+        if let Some(fault) = fault {
+            self.notices
+                .push(format!("{DOTENV} is ignored because of its {fault}"));
+            self.dotenv = Environment::default();
+        }
+        let (own, folders) = (
+            Source::read(&self.environment, ""),
+            Source::read(&self.dotenv, ""),
+        );
+        let configured = self
+            .file
+            .model
+            .as_ref()
+            .is_some_and(|name| name == LOCAL || self.file.models.contains_key(name));
+        let keyed = self
+            .file
+            .models
+            .values()
+            .any(|model| model.api_key.is_some() || model.api_key_env.is_some());
+        let has_own = keyed
+            || own.key.is_some()
+            || own.url.is_some()
+            || configured
+            || self.environment.keyed_provider().is_some();
+        if let Some((_, variable)) = folders
+            .url
+            .filter(|_| has_own && !self.trust().covers(DOTENV, &source))
+        {
+            self.notices.push(format!(
+                "{variable} in .env is ignored in favour of your own endpoint until you run `agent trust`"
+            ));
+            self.dotenv = Environment::default();
+        }
+        Ok(())
+    }
+}
+
+/// What a folder's `.env` sets.
+pub type Dotenv = Environment;

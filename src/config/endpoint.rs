@@ -5,8 +5,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use reqwest::Url;
 
-use super::file::{Api, ModelEntry, Price};
 use super::providers::{self, OPENAI, PROVIDERS, Provider};
+use super::sections::model::{Api, ModelEntry, Price};
 use super::{Environment, Settings};
 
 pub const LOCAL: &str = "local";
@@ -406,4 +406,18 @@ fn parse_url(text: &str, source: &str) -> Result<Url> {
         .ok()
         .filter(|url| matches!(url.scheme(), "http" | "https"));
     url.with_context(|| format!("the base URL from {source} is not an http:// or https:// URL"))
+}
+
+impl Settings {
+    pub(super) fn model_outside_files(&self) -> Option<(String, &'static str)> {
+        let [own, dotenv] = self.sources();
+        let models = [
+            (self.options.model.clone(), "a flag"),
+            (own.model, "the environment"),
+            (dotenv.model, ".env"),
+        ];
+        models
+            .into_iter()
+            .find_map(|(model, source)| Some((model?, source)))
+    }
 }

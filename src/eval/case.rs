@@ -8,8 +8,8 @@ use async_trait::async_trait;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value, json};
 
-use crate::policy::Effect;
 use crate::tool::{CallContext, Exposure, Output, Tool};
+use crate::types::effect::Effect;
 use crate::types::model::ToolSpec;
 
 /// Unknown keys are refused: a misspelt expectation would otherwise pass unchecked.

@@ -11,13 +11,15 @@ use case::Case;
 use serde::Serialize;
 
 use crate::agent::Agent;
-use crate::agent::turn::{Input, Turn};
+use crate::agent::side_request::SideRequest;
 use crate::checks::command::Command;
 use crate::checks::reflect::approves;
 use crate::session::Session;
 use crate::setup::App;
+use crate::tool::CallContext;
 use crate::tool::registry::is_among;
 use crate::types::context::Context;
+use crate::types::input::Input;
 use crate::types::model::Model;
 use crate::types::outcome::{Outcome, Status};
 use crate::ui::style::Paint;
@@ -73,8 +75,8 @@ pub async fn attempt(app: &App, case: &Case, judge: &dyn Model, cx: &Context) ->
         .collect();
     if completed {
         let (turn, limit) = (
-            Turn::new(&agent, &mut session, cx),
-            agent.limits.time.unwrap_or(Duration::MAX),
+            agent.call_context(&agent.scope(&mut session), cx),
+            agent.limits().time.unwrap_or(Duration::MAX),
         );
         let judging = tokio::time::timeout(
             limit.saturating_sub(started.elapsed()),
@@ -85,7 +87,7 @@ pub async fn attempt(app: &App, case: &Case, judge: &dyn Model, cx: &Context) ->
                 .await
                 .unwrap_or_else(|_| Ok(vec!["timed out while the answer was checked".into()]))?,
         );
-        outcome.usage = cx.spent().usage.unwrap_or_default();
+        outcome.usage = cx.totals().usage.unwrap_or_default();
     }
     let lines = if causes.is_empty() {
         Vec::new()
@@ -97,7 +99,7 @@ pub async fn attempt(app: &App, case: &Case, judge: &dyn Model, cx: &Context) ->
         .map(|turn| ui::timeline::draw(turn, Paint(false), 120));
     let causes = causes
         .iter()
-        .map(|cause| agent.policy.secrets.redact(cause).into_owned())
+        .map(|cause| agent.secrets().scrub(cause).into_owned())
         .collect::<Vec<_>>();
     let tools_right = wrong_calls.map(|fault| fault.is_none());
     Ok(Attempt {
@@ -114,7 +116,7 @@ pub async fn attempt(app: &App, case: &Case, judge: &dyn Model, cx: &Context) ->
 
 /// Refuses a name in `use_tools` that would silently offer nothing.
 pub fn check_tool_names(app: &App, cases: &[Case]) -> Result<()> {
-    let entries = app.agent.tools.all();
+    let entries = app.agent.tools().all();
     let known = || entries.iter().map(|entry| entry.spec.name.as_str());
     for case in cases {
         for name in case.use_tools.iter().flatten() {
@@ -132,26 +134,23 @@ pub fn check_tool_names(app: &App, cases: &[Case]) -> Result<()> {
 }
 
 fn agent_for(app: &App, case: &Case, scratch: Option<&std::path::Path>) -> Result<Agent> {
-    let mut agent = app.agent.clone();
-    agent.tools = agent.tools.subset(|name| {
+    let mut limits = app.agent.limits();
+    limits.steps = limits.steps.min(case.stop_after.unwrap_or(usize::MAX));
+    let mut agent = app.agent.with_limits(limits).with_tools(|name| {
         case.use_tools
             .as_ref()
             .is_none_or(|names| is_among(name, names))
     });
-    agent.limits.steps = agent
-        .limits
-        .steps
-        .min(case.stop_after.unwrap_or(usize::MAX));
     if let Some(scratch) = scratch {
         for (path, content) in case.files.iter().flatten() {
             let path = scratch.join(path);
             path.parent().map(std::fs::create_dir_all).transpose()?;
             std::fs::write(path, content)?;
         }
-        app.move_to(&mut agent, scratch)?;
+        agent = app.in_folder(&agent, scratch)?;
     }
     for mut tool in case.tools.iter().cloned() {
-        if let Some(real) = app.agent.tools.get(&tool.name) {
+        if let Some(real) = app.agent.tools().get(&tool.name) {
             tool.description
                 .get_or_insert_with(|| real.spec.description.clone());
             tool.parameters
@@ -167,7 +166,7 @@ async fn answer_faults(
     case: &Case,
     outcome: &Outcome,
     judge: &dyn Model,
-    turn: &Turn<'_>,
+    turn: &CallContext,
 ) -> Result<Vec<String>> {
     let (expect, answer) = (&case.expect, outcome.answer.as_deref().unwrap_or_default());
     let lower = answer.to_lowercase();
@@ -195,10 +194,7 @@ async fn answer_faults(
             .map(|most| format!("{} steps, not at most {most}", outcome.steps)),
     );
     if let Some(command) = &expect.check {
-        match Command(command.clone())
-            .run(answer, &turn.call_context())
-            .await
-        {
+        match Command::new(command).run(answer, turn).await {
             Ok(finished) if finished.succeeded() => {}
             Ok(finished) => faults.push(format!(
                 "the check failed: {}",
@@ -212,7 +208,13 @@ async fn answer_faults(
             "Criterion: {criterion}\n\nQuestion: {}\n\nAnswer: {answer}",
             case.prompt
         );
-        match turn.ask_aside(judge, "judgement", JUDGE, question).await {
+        match (SideRequest {
+            purpose: "judgement",
+            system: JUDGE,
+        })
+        .ask(judge, question, turn)
+        .await
+        {
             Ok(verdict) if approves(&verdict, "pass") => {}
             Ok(verdict) => {
                 faults.push(format!("the judge said: {}", text::one_line(&verdict, 300)))

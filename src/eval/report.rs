@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::Attempt;
-use crate::types::message::Usage;
+use crate::types::reply::Usage;
 use crate::ui;
 use crate::util::text;
 

@@ -7,7 +7,7 @@ mod tool;
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
@@ -16,10 +16,10 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use tool::RemoteTool;
 
-use crate::config::file::ServerEntry;
+use crate::config::sections::mcp::ServerEntry;
 use crate::config::{Environment, Settings};
-use crate::policy::Policy;
 use crate::sandbox::Sandbox;
+use crate::session::scope::ScopeConfig;
 use crate::tool::registry::Registry;
 use crate::types::model::ToolSpec;
 use crate::util::net::Http;
@@ -40,8 +40,8 @@ pub struct Server {
     cache_file: PathBuf,
     login_file: PathBuf,
     connection: tokio::sync::Mutex<Option<Arc<Connection>>>,
-    /// How many tools it had when it was last asked.
-    tool_count: AtomicUsize,
+    /// The names that other tools had when it was registered.
+    taken_names: std::sync::OnceLock<Vec<String>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -57,7 +57,7 @@ impl Server {
         entry: ServerEntry,
         settings: &Settings,
         http: &Http,
-        policy: &Policy,
+        scope_config: &ScopeConfig,
     ) -> Self {
         let folder = settings.paths.data.join("mcp");
         // Relative words in a command can mean another server in another folder.
@@ -84,9 +84,9 @@ impl Server {
             entry,
             environment: settings.environment.clone(),
             http: http.clone(),
-            sandbox: policy.sandbox.clone(),
+            sandbox: Arc::new(Sandbox::new(scope_config.sandbox.clone(), None)),
             connection: Default::default(),
-            tool_count: Default::default(),
+            taken_names: Default::default(),
         }
     }
 
@@ -142,23 +142,22 @@ impl Server {
         }
     }
 
-    /// Puts `specs` in the place of this server's tools. A registry that was narrowed to some of them gains none.
-    fn install(self: &Arc<Self>, specs: Vec<ToolSpec>, registry: &Registry) {
-        let present = registry.remove_from(&self.name);
-        let narrowed = present.len() < self.tool_count.swap(specs.len(), Relaxed);
+    /// `specs` as tools, under names that providers take.
+    fn as_tools(self: &Arc<Self>, specs: Vec<ToolSpec>) -> Vec<Arc<dyn crate::tool::Tool>> {
+        let mut taken = self.taken_names.get().cloned().unwrap_or_default();
+        let mut tools: Vec<Arc<dyn crate::tool::Tool>> = Vec::new();
         for spec in specs {
-            let name = provider_name(&self.name, &spec.name, |name| registry.get(name).is_some());
-            if !narrowed || present.contains(&name) {
-                registry.insert_from(
-                    Some(&self.name),
-                    Arc::new(RemoteTool {
-                        server: self.clone(),
-                        name,
-                        spec,
-                    }),
-                );
-            }
+            let name = provider_name(&self.name, &spec.name, |name| {
+                taken.iter().any(|other| other == name)
+            });
+            taken.push(name.clone());
+            tools.push(Arc::new(RemoteTool {
+                server: self.clone(),
+                name,
+                spec,
+            }));
         }
+        tools
     }
 
     pub async fn close(&self) {
@@ -188,7 +187,16 @@ pub async fn register(servers: &[Arc<Server>], registry: &Registry) -> Vec<Strin
     let mut failures = Vec::new();
     for (server, tools) in servers.iter().zip(lists) {
         match tools {
-            Ok(tools) => server.install(tools, registry),
+            Ok(specs) => {
+                server.taken_names.get_or_init(|| {
+                    registry
+                        .all()
+                        .iter()
+                        .map(|entry| entry.spec.name.clone())
+                        .collect()
+                });
+                registry.replace_from(&server.name, server.as_tools(specs));
+            }
             Err(error) => failures.push(format!(
                 "going on without the MCP server {}: {error:#}",
                 server.name

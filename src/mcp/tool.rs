@@ -8,10 +8,10 @@ use async_trait::async_trait;
 use serde_json::Value;
 
 use super::Server;
-use crate::config::file::ReadOnly;
-use crate::policy::Effect;
+use crate::config::sections::mcp::ReadOnly;
 use crate::tool::{CallContext, Output, Tool};
-use crate::types::event::Event;
+use crate::types::effect::Effect;
+
 use crate::types::message::Image;
 use crate::types::model::ToolSpec;
 use crate::util::json;
@@ -70,9 +70,7 @@ impl Tool for RemoteTool {
             .with_context(|| format!("the MCP server {} is not available", self.server.name));
         let connection = connection.inspect_err(|error| {
             let _ = std::fs::remove_file(&self.server.cache_file);
-            cx.run.emit(Event::Warning {
-                text: &cx.policy.secrets.redact(&format!("{error:#}")),
-            });
+            cx.warn(&format!("{error:#}"));
         })?;
         let result = connection
             .call(&self.spec.name, arguments, &cx.run)
@@ -81,7 +79,8 @@ impl Tool for RemoteTool {
         if connection.list_is_stale()
             && let Ok(specs) = self.server.refresh().await
         {
-            self.server.install(specs, &cx.tools);
+            cx.caller
+                .replace_tools(&self.server.name, self.server.as_tools(specs));
         }
         let output = output_of(&result);
         if result["isError"] == true {
@@ -132,5 +131,6 @@ fn output_of(result: &Value) -> Output {
     Output {
         text: texts.join("\n"),
         images,
+        keep: false,
     }
 }

@@ -45,7 +45,7 @@ pub struct Memory {
     path: PathBuf,
     folder: String,
     embedder: Option<Arc<dyn Embedder>>,
-    secrets: Secrets,
+    secrets: Arc<Secrets>,
     store: Mutex<Option<Store>>,
 }
 
@@ -54,7 +54,7 @@ impl Memory {
         path: PathBuf,
         folder: &Path,
         embedder: Option<Arc<dyn Embedder>>,
-        secrets: Secrets,
+        secrets: Arc<Secrets>,
     ) -> Self {
         Self {
             path,
@@ -87,7 +87,7 @@ impl Memory {
             "a memory is at most {LONGEST_MEMORY} bytes; add a document with `agent memory add -f`"
         );
         ensure!(
-            !self.secrets.are_in(fact) && !fact.contains(crate::secrets::MARK),
+            !self.secrets.found_in(fact) && !fact.contains(crate::secrets::MARK),
             "this holds a secret, and secrets are never stored"
         );
         Ok(self
@@ -103,7 +103,7 @@ impl Memory {
         here_only: bool,
         sink: Sink<'_>,
     ) -> Result<Vec<(i64, bool)>> {
-        let passages = passages(&self.secrets.redact(content));
+        let passages = passages(&self.secrets.scrub(content));
         let texts = passages
             .into_iter()
             .map(|(line, text)| (text, format!("{name}:{line}")))
@@ -202,7 +202,7 @@ impl Memory {
             return Ok(Vec::new());
         }
         let (words, candidates) = (
-            self.secrets.redact(text::head(query.text, 2_000)),
+            self.secrets.scrub(text::head(query.text, 2_000)),
             query.limit.saturating_mul(10),
         );
         let (mut by_keyword, mut by_meaning) = (Vec::new(), Vec::new());

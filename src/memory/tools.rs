@@ -8,12 +8,12 @@ use async_trait::async_trait;
 use serde_json::{Value, json};
 
 use super::{Entry, Memory, Method, Query};
-use crate::agent::turn::Briefing;
-use crate::policy::Effect;
+use crate::agent::hook;
 use crate::session::Session;
 use crate::tool::{CallContext, Exposure, Output, Tool};
 use crate::tools::{parameters, text};
 use crate::types::context::Context;
+use crate::types::effect::Effect;
 use crate::types::event::Event;
 use crate::types::message::Message;
 use crate::types::model::ToolSpec;
@@ -61,13 +61,14 @@ impl Tool for Remember {
     async fn call(&self, arguments: &Value, cx: &CallContext) -> Result<Output> {
         let fact = text(arguments, "text")?;
         let source = cx
+            .scope
             .journal
             .session_id()
             .map_or("a conversation".into(), |id| format!("session {id}"));
         let (id, is_new) = self
             .0
             .add(fact, &source, arguments["here"] == true, &|news| {
-                cx.run.relay(news, &cx.policy.secrets)
+                cx.run.relay(news)
             })
             .await?;
         cx.run.emit(Event::Remembered { id, text: fact });
@@ -114,7 +115,7 @@ impl Tool for Recall {
         };
         let lines: Vec<_> = self
             .0
-            .search(query, &|news| cx.run.relay(news, &cx.policy.secrets))
+            .search(query, &|news| cx.run.relay(news))
             .await?
             .iter()
             .map(line)
@@ -129,17 +130,15 @@ impl Tool for Recall {
 }
 
 #[async_trait]
-impl Briefing for Memory {
-    async fn background(&self, question: &str, session: &Session, cx: &Context) -> Option<String> {
+impl hook::Recall for Memory {
+    async fn recall(&self, question: &str, session: &Session, cx: &Context) -> Option<String> {
         let query = Query {
             text: question,
             limit: BRIEFING_ENTRIES,
             method: Method::Both,
             strict: true,
         };
-        let found = self
-            .search(query, &|news| cx.relay(news, &self.secrets))
-            .await;
+        let found = self.search(query, &|news| cx.relay(news)).await;
         let found = found
             .inspect_err(|error| cx.notice(&format!("going on without memory: {error:#}")))
             .ok()?;
@@ -149,7 +148,7 @@ impl Briefing for Memory {
         let mut lines = String::new();
         for line in found.iter().map(line).filter(|line| !told(line)) {
             if lines.len() + line.len() <= BRIEFING_BYTES {
-                lines += &format!("{}\n", self.secrets.redact(&line));
+                lines += &format!("{}\n", self.secrets.scrub(&line));
             }
         }
         (!lines.is_empty()).then(|| {

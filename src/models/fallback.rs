@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 
-use crate::types::message::Reply;
 use crate::types::model::{Delta, Failure, Model, ModelError, ModelInfo, Request, Sink};
+use crate::types::reply::Reply;
 use crate::util::sync::Locked;
 
 /// How long a model that failed is left alone.

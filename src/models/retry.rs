@@ -6,8 +6,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use tokio::time::Instant;
 
-use crate::types::message::Reply;
 use crate::types::model::{Delta, Failure, Model, ModelError, ModelInfo, Request, Sink};
+use crate::types::reply::Reply;
 use crate::util::sync::Locked;
 
 const BACKOFF_SECONDS: [f64; 3] = [0.4, 1.5, 4.0];

@@ -7,10 +7,11 @@ use std::time::Duration;
 use async_trait::async_trait;
 use serde_json::json;
 
-use crate::types::message::{CallStatus, Ending, Message, Reply};
+use crate::types::message::{CallStatus, Message};
 use crate::types::model::{
     ASSUMED_WINDOW, Delta, Model, ModelError, ModelInfo, Request, Sink, ToolSpec,
 };
+use crate::types::reply::{Ending, Reply};
 
 const HAND_OVER: &str = "hand_over";
 const FAILED_CALLS: usize = 2;
@@ -102,7 +103,7 @@ impl Model for Router {
                     Delta::Call(call) if call.name == HAND_OVER => {}
                     other => sink(other),
                 };
-                let timing = crate::types::message::Timing::start();
+                let timing = crate::types::reply::Timing::start();
                 match self
                     .small
                     .reply(

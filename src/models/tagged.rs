@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use crate::types::message::ToolCall;
 use crate::types::model::{Delta, Sink};
+use crate::types::reply::ToolCall;
 use crate::util::json;
 
 const THINK: &str = "<think>";

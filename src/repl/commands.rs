@@ -3,20 +3,22 @@
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 
 use super::{Repl, remark};
-use crate::agent::turn::{Input, Turn};
+use crate::types::input::Input;
+
 use crate::config::Settings;
 use crate::config::endpoint::LOCAL;
 use crate::memory::{Method, Query};
+use crate::session::Session;
 use crate::session::store::Store;
-use crate::session::{PLAN, Session};
 use crate::setup;
 use crate::sys::signals;
 use crate::types::context::Context;
-use crate::types::message::{Message, Usage};
+use crate::types::message::Message;
 use crate::types::model::Delta;
 use crate::types::outcome::{Status, Stop};
+use crate::types::reply::Usage;
 use crate::ui::{self, listings};
-use crate::util::sync::Locked;
+
 use crate::util::{disk, text};
 
 const COMMANDS: &[(&str, &str, &str)] = &[
@@ -135,7 +137,7 @@ impl Repl {
                 };
                 match question.text.contains(PLAN_FIRST) {
                     true => self.propose(input).await?,
-                    false => drop(self.ask(self.app.agent.clone(), input).await),
+                    false => drop(self.ask(false, input).await),
                 }
             }
             "fork" => {
@@ -153,7 +155,7 @@ impl Repl {
             "tools" => listings::tools(&self.app.agent, false)?,
             "plan" => self.plan(rest).await?,
             "undo" => {
-                listings::undone(&self.session.undo(true)?, &self.app.settings.folder, false)?
+                ui::changes::undone(&self.session.undo(true)?, &self.app.settings.folder, false)?
             }
             "rights" => self.rights(rest)?,
             "memory" => self.memory(rest).await?,
@@ -230,13 +232,14 @@ impl Repl {
                 (settings.options.provider, settings.options.base_url) = (None, None);
             }
             settings.options.model = Some(name.to_owned());
-            self.app.agent.model = setup::models::main(&settings, &self.app.http, &|text| {
+            let model = setup::models::main(&settings, &self.app.http, &|text| {
                 self.terminal.notice(text)
             })?;
+            self.app.agent = self.app.agent.with_model(model);
             self.model_options = settings.options.clone();
         }
         settings.options = self.model_options.clone();
-        ui::print(&self.app.agent.model.info().name)?;
+        ui::print(&self.app.agent.model().info().name)?;
         if configured {
             return Ok(());
         }
@@ -270,18 +273,18 @@ impl Repl {
             let plan = self
                 .session
                 .journal
-                .note(PLAN)
+                .state()
+                .plan
+                .clone()
                 .context("there is no checklist; /plan TASK proposes a plan")?;
-            return ui::print(&crate::util::json::plain(&plan));
+            return ui::print(&plan);
         }
         let input = self.compose(&format!("{task}\n\n{PLAN_FIRST}"))?;
         self.propose(input).await
     }
 
     async fn propose(&mut self, input: Input) -> Result<()> {
-        if self.ask(self.app.agent.for_looking_only(), input).await == Status::Ok
-            && self.confirm("Carry out this plan?").await
-        {
+        if self.ask(true, input).await == Status::Ok && self.confirm("Carry out this plan?").await {
             self.ask_line("Carry out the plan.").await?;
         }
         Ok(())
@@ -292,12 +295,13 @@ impl Repl {
             matches!(action, "" | "revoke"),
             "write /rights, or /rights revoke"
         );
-        let mut rights = self.app.agent.policy.rights.locked();
+        let scope = self.app.agent.scope(&mut self.session);
         if action == "revoke" {
-            rights.clear();
+            scope.revoke_all();
+            self.app.agent = self.app.agent.with_rights(Default::default());
             self.app.settings.save_folder_rights(Vec::clear)?;
         }
-        let granted: Vec<_> = rights.iter().map(String::as_str).collect();
+        let granted: Vec<_> = scope.rights().iter().map(ToString::to_string).collect();
         ui::print(&if granted.is_empty() {
             "nothing is granted beyond the defaults".into()
         } else {
@@ -308,10 +312,10 @@ impl Repl {
     async fn memory(&mut self, words: &str) -> Result<()> {
         let (memory, secrets) = (
             self.app.memory.clone().context("memory is off")?,
-            self.app.agent.policy.secrets.clone(),
+            self.app.agent.secrets().clone(),
         );
-        let cx = Context::new(self.terminal.clone());
-        let sink = |news: Delta| cx.relay(news, &secrets);
+        let cx = Context::new(self.terminal.clone()).hiding(&secrets);
+        let sink = |news: Delta| cx.relay(news);
         let work = async {
             match words.split_once(' ').unwrap_or((words, "")) {
                 ("", _) => listings::memories(&memory.newest(30)?, false),
@@ -338,14 +342,11 @@ impl Repl {
 
     async fn compact(&mut self) -> Result<()> {
         let cx = Context::new(self.terminal.clone());
-        let ended = signals::unless_stopped(
-            Turn::new(&self.app.agent, &mut self.session, &cx).compact_now(),
-        )
-        .await;
-        self.spent += cx.spent().usage.unwrap_or(Usage::NOTHING);
+        let ended = signals::unless_stopped(self.app.agent.compact(&mut self.session, &cx)).await;
+        self.spent += cx.totals().usage.unwrap_or(Usage::NOTHING);
         self.after_signal(ended.as_ref().err().copied());
         if let Ok(Err(Stop::Error(why) | Stop::Account(why))) = ended {
-            bail!("{}", self.app.agent.policy.secrets.redact(&why));
+            bail!("{}", self.app.agent.secrets().scrub(&why));
         }
         ui::print(&self.meter())
     }

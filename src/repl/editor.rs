@@ -121,7 +121,7 @@ impl LineEditor {
             Err(error) => return Err(error.into()),
         };
         let mut editor = self.editor.locked();
-        if editor.add_history_entry(secrets.redact(&line))? {
+        if editor.add_history_entry(secrets.scrub(&line))? {
             let _ = self
                 .history
                 .as_ref()

@@ -187,9 +187,8 @@ async fn try_out(entry: &Value, settings: &Settings) -> Result<Vec<String>> {
     let entry: Value = given
         .map(|(name, value)| (name.clone(), value.clone()))
         .collect();
-    trial
-        .secrets
-        .add(entry["api_key"].as_str().unwrap_or_default());
+    std::sync::Arc::make_mut(&mut trial.secrets)
+        .add_credential(entry["api_key"].as_str().unwrap_or_default());
     trial
         .file
         .models

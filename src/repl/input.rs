@@ -6,9 +6,9 @@ use std::io::{Read, Write};
 use anyhow::{Context, Result, ensure};
 
 use super::{Repl, remark};
-use crate::agent::turn::Input;
 use crate::sandbox::output::Ends;
 use crate::sys::signals;
+use crate::types::input::Input;
 use crate::ui;
 use crate::ui::attach;
 use crate::util::text;
@@ -18,7 +18,7 @@ const KEPT_OUTPUT: usize = 32_000;
 impl Repl {
     /// The question in `line`, with the files that it names and whatever was waiting.
     pub(super) fn compose(&mut self, line: &str) -> Result<Input> {
-        let (mut input, workspace) = (Input::typed(line), &self.app.agent.policy.workspace);
+        let (mut input, workspace) = (Input::typed(line), &self.app.agent.workspace());
         let line = line.replace("\\ ", "\0");
         // After a letter or a digit, it is a mail address.
         let mentions = line
@@ -63,7 +63,12 @@ impl Repl {
             // A pasted text could name one too.
             let is_secret = workspace.leads_to_secret(&path);
             ensure!(
-                !is_secret || self.app.agent.policy.has("all"),
+                !is_secret
+                    || self
+                        .app
+                        .agent
+                        .rights()
+                        .has(&crate::types::rights::Right::All),
                 "{name} holds secrets; attach it with -f if you mean to send it"
             );
             attach::add_file(&mut input, &path, name, &|text| self.terminal.notice(text))?;
@@ -115,7 +120,6 @@ impl Repl {
             remark(&status.to_string());
         }
         if keep && signal.is_none() {
-            let output = self.app.agent.policy.secrets.redact(&output);
             self.pending.append(Input::untrusted(&format!(
                 "I ran `{script}` ({status}):\n{output}"
             )));

@@ -13,17 +13,16 @@ use editor::{LineEditor, Typed};
 use rustix::termios::LocalModes;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::agent::Agent;
-use crate::agent::turn::Input;
 use crate::config::Options;
 use crate::session::Session;
 use crate::session::store::Store;
 use crate::setup::App;
 use crate::sys::signals;
 use crate::types::context::Context;
-use crate::types::message::Usage;
+use crate::types::input::Input;
 use crate::types::model::ASSUMED_WINDOW;
 use crate::types::outcome::Status;
+use crate::types::reply::Usage;
 use crate::ui;
 use crate::ui::style::{self, Paint};
 use crate::ui::terminal::{Terminal, Verbosity};
@@ -80,12 +79,12 @@ impl Repl {
         remark(&format!(
             "agent {} · {} · /help for commands, Ctrl-D to leave",
             env!("CARGO_PKG_VERSION"),
-            self.app.agent.model.info().name
+            self.app.agent.model().info().name
         ));
         self.recap();
         while self.exit.is_none() {
             // Connect, or load the embedded model, while the user types.
-            let (model, typing) = (self.app.agent.model.clone(), editor.typing.clone());
+            let (model, typing) = (self.app.agent.model().clone(), editor.typing.clone());
             let preparing = AbortOnDropHandle::new(tokio::spawn(async move {
                 loop {
                     let model = model.clone();
@@ -94,7 +93,7 @@ impl Repl {
                     typing.notified().await;
                 }
             }));
-            let typed = signals::unless_stopped(editor.read(&self.app.agent.policy.secrets)).await;
+            let typed = signals::unless_stopped(editor.read(&self.app.agent.secrets())).await;
             drop(preparing);
             match typed {
                 Ok(Ok(Typed::Line(line))) => self
@@ -130,20 +129,27 @@ impl Repl {
 
     async fn ask_line(&mut self, line: &str) -> Result<()> {
         let input = self.compose(line)?;
-        self.ask(self.app.agent.clone(), input).await;
+        self.ask(false, input).await;
         Ok(())
     }
 
     /// Runs one question, and offers to go on at each bound.
-    async fn ask(&mut self, agent: Agent, mut input: Input) -> Status {
+    async fn ask(&mut self, look_only: bool, mut input: Input) -> Status {
+        let mut settings = self.app.settings.clone();
+        settings.options = self.model_options.clone();
+        crate::setup::resume::save_options(&settings, &self.session);
         loop {
             let (cx, started) = (Context::new(self.terminal.clone()), Instant::now());
+            let cx = if look_only { cx.looking_only() } else { cx };
             // An echoed `^C` would wrap the spinner's line, which could then not be cleared.
             let modes =
                 Tty::open().and_then(|tty| tty.switch(LocalModes::ECHOCTL, LocalModes::empty()));
-            let running = self
-                .app
-                .run(&agent, &mut self.session, std::mem::take(&mut input), &cx);
+            let running = self.app.run(
+                &self.app.agent,
+                &mut self.session,
+                std::mem::take(&mut input),
+                &cx,
+            );
             let (outcome, signal) = signals::cancelling(running, || cx.cancel()).await;
             drop(modes);
             self.after_signal(signal);
@@ -203,7 +209,13 @@ impl Repl {
     }
 
     fn meter(&self) -> String {
-        let window = self.app.agent.model.info().window.unwrap_or(ASSUMED_WINDOW);
+        let window = self
+            .app
+            .agent
+            .model()
+            .info()
+            .window
+            .unwrap_or(ASSUMED_WINDOW);
         format!(
             "context {}% of {}k",
             (self.session.tokens() * 100).div_ceil(window),

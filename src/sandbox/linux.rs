@@ -81,6 +81,7 @@ impl Jail {
         &self,
         command: Command,
         workspace: &Workspace,
+        scratch: &Path,
         findings: Findings,
         access: Access,
     ) -> Result<Process> {
@@ -99,9 +100,9 @@ impl Jail {
             _ => Arc::new(Confinement {
                 mounts: kernel
                     .namespaces
-                    .then(|| Mounts::plan(workspace, &findings, access.write))
+                    .then(|| Mounts::plan(workspace, scratch, &findings, access.write))
                     .transpose()?,
-                ruleset: ruleset(workspace, &findings.secret, access)?,
+                ruleset: ruleset(workspace, scratch, &findings.secret, access)?,
                 filter: syscalls::filter(syscalls::Allowed {
                     network: access.net,
                     metadata: kernel.namespaces || access.write,
@@ -155,7 +156,12 @@ impl Confinement {
     }
 }
 
-fn ruleset(workspace: &Workspace, secret: &BTreeSet<PathBuf>, access: Access) -> Result<OwnedFd> {
+fn ruleset(
+    workspace: &Workspace,
+    scratch: &Path,
+    secret: &BTreeSet<PathBuf>,
+    access: Access,
+) -> Result<OwnedFd> {
     let (read, everything) = (AccessFs::from_read(RULES), AccessFs::from_all(RULES));
     let write = everything & !(AccessFs::MakeBlock | AccessFs::MakeChar);
     let created = Ruleset::default()
@@ -185,7 +191,7 @@ fn ruleset(workspace: &Workspace, secret: &BTreeSet<PathBuf>, access: Access) ->
         rules.grant(Path::new(device), read)?;
     }
     rules.grant(Path::new("/dev/null"), write)?;
-    rules.grant(workspace.scratch()?, write)?;
+    rules.grant(scratch, write)?;
     match (workspace.contains(&workspace.root), access.write) {
         // New files must be readable too, so here the mounts hide the secrets.
         (true, true) => rules.grant(&workspace.root, write)?,

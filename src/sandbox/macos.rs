@@ -38,6 +38,7 @@ impl Jail {
         &self,
         command: Command,
         workspace: &Workspace,
+        scratch: &Path,
         findings: Findings,
         access: Access,
     ) -> Result<Process> {
@@ -95,11 +96,7 @@ impl Jail {
         above
             .filter(|folder| workspace.contains(folder))
             .for_each(|folder| rule("deny file-write-unlink", "literal", folder));
-        rule(
-            "allow file-read* file-write*",
-            "subpath",
-            workspace.scratch()?,
-        );
+        rule("allow file-read* file-write*", "subpath", scratch);
 
         let inner = command.as_std();
         let environment = inner

@@ -18,9 +18,11 @@ mod reaper;
 #[cfg(target_os = "linux")]
 mod syscalls;
 
-use std::path::Path;
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use anyhow::{Context, Result};
 #[cfg(target_os = "linux")]
@@ -50,34 +52,88 @@ pub struct Access {
     pub all: bool,
 }
 
-pub struct Sandbox {
+/// What the sandboxes of all sessions share.
+pub struct Config {
     workspace: Arc<Workspace>,
     /// The environment without its secrets.
     environment: Vec<(String, String)>,
     survey: Mutex<Survey>,
-    jail: Jail,
 }
 
-impl Sandbox {
-    pub fn new(workspace: Arc<Workspace>, mut environment: Vec<(String, String)>) -> Self {
-        environment.retain(|(name, value)| {
-            !secrets::is_secret_name(name) && secrets::url_password(value).is_none()
-        });
+impl Config {
+    pub fn new(
+        workspace: Arc<Workspace>,
+        mut environment: Vec<(String, String)>,
+        _data: Option<PathBuf>,
+    ) -> Self {
+        environment.retain(|(name, value)| !secrets::is_secret_variable(name, value));
         Self {
             workspace,
             environment,
             survey: Mutex::default(),
-            jail: Jail::default(),
         }
+    }
+}
+
+/// One session's sandbox.
+pub struct Sandbox {
+    config: Arc<Config>,
+    jail: Jail,
+    scratch: OnceLock<io::Result<(tempfile::TempDir, PathBuf)>>,
+}
+
+impl Sandbox {
+    pub fn new(config: Arc<Config>, _user: Option<String>) -> Self {
+        Self {
+            config,
+            jail: Jail::default(),
+            scratch: OnceLock::new(),
+        }
+    }
+
+    /// What the model must know about this sandbox, in very few words.
+    pub fn situation(&self) -> Option<String> {
+        None
+    }
+
+    /// A private folder that lasts as long as this value: `$TMPDIR` of commands, and where long texts are put.
+    pub(crate) fn scratch(&self) -> Result<&Path> {
+        let made = self.scratch.get_or_init(|| {
+            let owner_only = std::fs::Permissions::from_mode(0o700);
+            let folder = tempfile::Builder::new()
+                .prefix("agent-")
+                .permissions(owner_only)
+                .tempdir()?;
+            let path = folder.path().canonicalize()?;
+            Ok((folder, path))
+        });
+        made.as_ref()
+            .map(|(_, path)| path.as_path())
+            .map_err(|e| anyhow::anyhow!("cannot make a temporary folder: {e}"))
+    }
+
+    /// Puts text that is too long for the model where its tools can search and page through it.
+    pub(crate) fn set_aside(&self, text: &str) -> Result<PathBuf> {
+        let mut file = tempfile::Builder::new()
+            .prefix("long-")
+            .suffix(".txt")
+            .tempfile_in(self.scratch()?)?;
+        io::Write::write_all(&mut file, text.as_bytes())?;
+        Ok(file.keep()?.1)
+    }
+
+    pub(crate) fn is_scratch(&self, path: &Path) -> bool {
+        matches!(self.scratch.get(), Some(Ok((_, scratch))) if path.starts_with(scratch))
     }
 
     /// Why this system cannot hold a command to exactly `access`, if it cannot.
     pub fn shortfall(&self, access: Access) -> Option<&'static str> {
         let holds_home = self
+            .config
             .workspace
             .home
             .as_ref()
-            .is_some_and(|home| home.starts_with(&self.workspace.root));
+            .is_some_and(|home| home.starts_with(&self.config.workspace.root));
         let new_dotfiles =
             "the workspace holds the home folder, where a command could create start-up files";
         self.jail
@@ -98,13 +154,14 @@ impl Sandbox {
             })
         };
         let environment = self
+            .config
             .environment
             .iter()
             .filter(|(name, _)| whole_environment || usual(name));
         let mut command = Command::new(argv.first().map_or("", String::as_str));
         command
             .args(argv.iter().skip(1))
-            .current_dir(&self.workspace.root)
+            .current_dir(&self.config.workspace.root)
             .env_clear()
             .envs(environment.cloned());
         command
@@ -133,7 +190,7 @@ impl Sandbox {
 
     /// Starts `command` within `access`, as far as this system can; the caller has dealt with any `shortfall`.
     pub async fn spawn(self: &Arc<Self>, mut command: Command, access: Access) -> Result<Process> {
-        command.env("TMPDIR", self.workspace.scratch()?);
+        command.env("TMPDIR", self.scratch()?);
         if access.all {
             return spawn_unconfined(command);
         }
@@ -141,12 +198,17 @@ impl Sandbox {
         // Surveying a large workspace takes long enough to hold up streaming.
         let start = move || {
             let findings = sandbox
+                .config
                 .survey
                 .locked()
-                .run(&sandbox.workspace, access.read)?;
-            sandbox
-                .jail
-                .spawn(command, &sandbox.workspace, findings, access)
+                .run(&sandbox.config.workspace, access.read)?;
+            sandbox.jail.spawn(
+                command,
+                &sandbox.config.workspace,
+                sandbox.scratch()?,
+                findings,
+                access,
+            )
         };
         tokio::task::spawn_blocking(start).await?
     }

@@ -34,8 +34,12 @@ pub struct Mounts {
 }
 
 impl Mounts {
-    pub fn plan(workspace: &Workspace, findings: &Findings, write: bool) -> Result<Self> {
-        let scratch = workspace.scratch()?;
+    pub fn plan(
+        workspace: &Workspace,
+        scratch: &std::path::Path,
+        findings: &Findings,
+        write: bool,
+    ) -> Result<Self> {
         let mut steps = vec![(scratch.to_owned(), Treatment::Writable)];
         // Not where it would cover the workspace or the scratch folder itself.
         if !workspace.root.starts_with("/dev/shm") && !scratch.starts_with("/dev/shm") {

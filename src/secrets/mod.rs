@@ -1,5 +1,10 @@
 //! Takes secrets out of text: the values that the user is known to have, and the common key formats.
 
+mod files;
+mod masks;
+
+pub use files::{is_secret_file, may_be_secret_file};
+pub use masks::{Masks, Scanned};
 use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -108,6 +113,10 @@ fn names_a_field(name: &str, value: &str) -> bool {
             .all(|word| word.len() < 16 && word.bytes().all(|b| b.is_ascii_lowercase()))
 }
 
+pub fn is_secret_variable(name: &str, value: &str) -> bool {
+    is_secret_name(name) || url_password(value).is_some()
+}
+
 /// The password in `scheme://user:password@host`.
 pub fn url_password(value: &str) -> Option<&str> {
     let authority = value.split_once("://")?.1.split('/').next()?;
@@ -120,7 +129,10 @@ pub struct Secrets(Vec<String>);
 
 impl Secrets {
     /// Adds a value, unless it is a stand-in such as `test` or `password` that ordinary text is full of.
-    pub fn add(&mut self, value: &str) {
+    pub fn add_files_in(&mut self, _folder: &std::path::Path) {}
+
+    /// Adds one of our own keys.
+    pub fn add_credential(&mut self, value: &str) {
         let plain_word = value.len() < 12 && value.bytes().all(|b| b.is_ascii_lowercase());
         if value.len() >= 8 && !plain_word && !self.0.iter().any(|known| known == value) {
             self.0.push(value.to_owned());
@@ -137,24 +149,19 @@ impl Secrets {
             .split('&')
             .filter_map(|pair| pair.split_once('='))
             .filter(|(name, _)| is_secret_name(name));
-        in_query.for_each(|(_, secret)| self.add(secret));
+        in_query.for_each(|(_, secret)| self.add_credential(secret));
         if let Some(password) = url_password(value) {
-            self.add(password);
+            self.add_credential(password);
         } else if is_secret_name(name)
             && !names_a_field(name, value)
             && !(value.starts_with('/') && std::path::Path::new(value).exists())
         {
-            self.add(value);
+            self.add_credential(value);
         }
     }
 
-    /// `text` without the known values.
-    pub fn without_known<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        blank_out(text, self.known_in(text).collect())
-    }
-
     /// `text` without the known values and without anything in a common key format.
-    pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
+    pub fn scrub<'a>(&self, text: &'a str) -> Cow<'a, str> {
         blank_out(
             text,
             self.known_in(text)
@@ -164,49 +171,30 @@ impl Secrets {
         )
     }
 
-    pub(crate) fn are_in(&self, text: &str) -> bool {
-        matches!(self.redact(text), Cow::Owned(_))
+    pub(crate) fn found_in(&self, text: &str) -> bool {
+        matches!(self.scrub(text), Cow::Owned(_))
     }
 
-    pub(crate) fn redact_json(&self, value: &mut Value) {
+    pub(crate) fn scrub_json(&self, value: &mut Value) {
         match value {
             Value::String(text) => {
-                if let Cow::Owned(clean) = self.redact(text) {
+                if let Cow::Owned(clean) = self.scrub(text) {
                     *text = clean;
                 }
             }
-            Value::Array(items) => items.iter_mut().for_each(|item| self.redact_json(item)),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.scrub_json(item)),
             Value::Object(fields) => {
                 for (name, field) in fields {
                     let opaque = field.as_str().is_some_and(|text| {
                         !text.contains(' ') && self.known_in(text).count() == 0
                     });
                     if !(opaque && OPAQUE_FIELDS.contains(&name.as_str())) {
-                        self.redact_json(field);
+                        self.scrub_json(field);
                     }
                 }
             }
             _ => {}
         }
-    }
-
-    /// For text that arrives in pieces: takes from `pending` all that cannot be the start of a known value.
-    pub(crate) fn release(&self, pending: &mut String) -> String {
-        let mut clean = std::mem::take(pending);
-        if let Cow::Owned(changed) = self.without_known(&clean) {
-            clean = changed;
-        }
-        let may_begin = |secret: &String| {
-            let from = clean.len().saturating_sub(secret.len());
-            let starts = memchr::memchr_iter(secret.as_bytes()[0], &clean.as_bytes()[from..]);
-            starts
-                .map(|at| from + at)
-                .find(|at| secret.starts_with(&clean[*at..]))
-        };
-        if let Some(at) = self.0.iter().filter_map(may_begin).min() {
-            *pending = clean.split_off(at);
-        }
-        clean
     }
 
     fn known_in<'a>(&'a self, text: &'a str) -> impl Iterator<Item = Range<usize>> + 'a {
@@ -290,37 +278,19 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_secret_is_caught_however_the_stream_is_split() {
-        let mut secrets = Secrets::default();
-        secrets.add("密码-plum-7741");
-        let text: Vec<char> = "密 密码-plum 密码-plum-7741密码-plum-7741 密码"
-            .chars()
-            .collect();
-        let mut random = fastrand::Rng::with_seed(1);
-        for _ in 0..200 {
-            let (mut pending, mut shown) = (String::new(), String::new());
-            for piece in text.chunks(random.usize(1..9)) {
-                pending.extend(piece);
-                shown += &secrets.release(&mut pending);
-            }
-            assert_eq!(shown + &pending, "密 密码-plum [REDACTED][REDACTED] 密码");
-        }
-    }
-
-    #[test]
     fn key_formats_go_and_lookalikes_stay() {
         let secrets = Secrets::default();
         let body = "QUJD".repeat(16);
-        assert_eq!(secrets.redact(&format!("a=ghp_{body};")), "a=[REDACTED];");
+        assert_eq!(secrets.scrub(&format!("a=ghp_{body};")), "a=[REDACTED];");
         let pem = format!(
             "-----BEGIN RSA PRIVATE KEY-----\n{body}\n-----END RSA PRIVATE KEY-----\n{body}"
         );
-        assert_eq!(secrets.redact(&pem).matches(&body).count(), 1);
+        assert_eq!(secrets.scrub(&pem).matches(&body).count(), 1);
         for kept in [
             "task-0123456789012345678901234",
             "sk-learn-pipeline-with-a-long-name",
         ] {
-            assert_eq!(secrets.redact(kept), kept);
+            assert_eq!(secrets.scrub(kept), kept);
         }
     }
 }

@@ -15,11 +15,12 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use super::{Job, Refused, Service, parse, status_code};
-use crate::agent::turn::Input;
-use crate::session::record::Record;
+
 use crate::types::event::{Event, Frontend};
-use crate::types::message::{Image, Reply, User};
+use crate::types::input::Input;
+use crate::types::message::Image;
 use crate::types::outcome::Outcome;
+
 use crate::ui::background::Background;
 
 const MODEL: &str = "agent";
@@ -106,31 +107,12 @@ fn take_conversation(request: &Value, job: &mut Job) -> Result<()> {
         "the last message must be the user's"
     );
     for message in earlier {
-        let Input {
-            material, images, ..
-        } = content(message)?;
-        let text = job
-            .agent
-            .policy
-            .secrets
-            .without_known(&material)
-            .into_owned();
+        let input = content(message)?;
         match message["role"].as_str().unwrap_or_default() {
-            "system" | "developer" => {
-                job.agent.instructions = format!("{}\n\n{text}", job.agent.instructions)
-                    .trim()
-                    .to_owned()
-            }
-            "user" => job.session.record(Record::User(User {
-                text,
-                images,
-                ..User::default()
-            })),
-            "assistant" if text.is_empty() => {}
-            "assistant" => job.session.record(Record::Assistant(Reply {
-                text,
-                ..Reply::default()
-            })),
+            "system" | "developer" => job.agent = job.agent.with_instructions(&input.material),
+            "user" => job.agent.add_history(&mut job.session, input, false),
+            "assistant" if input.material.is_empty() => {}
+            "assistant" => job.agent.add_history(&mut job.session, input, true),
             other => bail!("messages of the role `{other}` are not taken"),
         }
     }

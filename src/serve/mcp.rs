@@ -8,25 +8,25 @@ use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::{Value, json};
 
-use crate::agent::turn::{Input, Turn};
+use crate::session::scope::Scope;
 use crate::session::{Journal, Session};
 use crate::setup::App;
 use crate::tool::{Exposure, Output};
 use crate::types::context::Context;
-use crate::types::message::{CallStatus, ToolCall};
+use crate::types::input::Input;
+use crate::types::message::CallStatus;
+use crate::types::reply::ToolCall;
 use crate::ui::background::Background;
 
 struct Offer {
     app: App,
     /// Shared by all direct calls, so that a file which changed since the client read it is not overwritten.
-    journal: Journal,
+    scope: Scope,
 }
 
 pub async fn run(app: App) -> Result<()> {
-    let offer = Arc::new(Offer {
-        app,
-        journal: Journal::of_notes_only(),
-    });
+    let scope = Scope::new(app.agent.scope_config(), Journal::without_records());
+    let offer = Arc::new(Offer { app, scope });
     offer
         .clone()
         .serve(rmcp::transport::stdio())
@@ -74,14 +74,21 @@ impl Offer {
                 failed,
             );
         }
-        let mut session = Session::nested(self.journal.clone());
-        let result = Turn::new(&self.app.agent, &mut session, cx)
-            .call_directly(ToolCall::parse("", name, &arguments.to_string()))
+
+        let result = self
+            .app
+            .agent
+            .call_tool(
+                ToolCall::parse("", name, &arguments.to_string()),
+                &self.scope,
+                cx,
+            )
             .await;
         (
             Output {
-                text: result.text,
+                text: result.text.into_string(),
                 images: result.images,
+                keep: false,
             },
             result.status != CallStatus::Ok,
         )
@@ -104,7 +111,7 @@ impl ServerHandler for Offer {
         let parameters =
             crate::tools::parameters(json!({"prompt": "string", "schema": schema}), &["prompt"]);
         let ask = json!({"name": "ask", "description": "Have the agent work out the answer to a question, with its tools.", "inputSchema": parameters});
-        let entries = self.app.agent.tools.all();
+        let entries = self.app.agent.tools().all();
         let tools = entries
             .iter()
             .filter(|entry| entry.tool.exposure() != Exposure::Finder)

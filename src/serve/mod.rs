@@ -23,7 +23,6 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::task::TaskTracker;
 
 use crate::agent::Agent;
-use crate::agent::turn::Input;
 use crate::checks::shape::Shape;
 use crate::session::Session;
 use crate::session::store::Store;
@@ -31,6 +30,7 @@ use crate::setup::{self, App};
 use crate::sys::signals;
 use crate::types::context::Context;
 use crate::types::event::Frontend;
+use crate::types::input::Input;
 use crate::types::outcome::{Outcome, Status};
 use crate::ui;
 use crate::ui::background::Background;
@@ -276,7 +276,7 @@ fn with_schema(agent: &Agent, schema: Option<Value>) -> Result<Agent> {
             .map(schema::parse)
             .transpose()?
             .unwrap_or(schema);
-        agent.checks.push(Arc::new(Shape::new(schema)?));
+        agent = agent.with_check(Shape::new(schema)?);
     }
     Ok(agent)
 }

@@ -1,48 +1,41 @@
-//! Where a run and its sub-agents write their records, and the notes that tools keep between steps.
+//! Where a run and its sub-agents write their records, and the state that those add up to.
 
-use std::collections::HashMap;
 use std::fs::{File, OpenOptions};
 use std::io::{self, BufWriter, Seek, Write};
-use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use jiff::Timestamp;
 use reqwest::Url;
-use serde_json::Value;
 
-use super::record::{Header, Line, Record};
-use crate::secrets::Secrets;
+use super::record::{self, Header, Line, Record};
+use super::state::{self, ModelState, State, Update};
 use crate::util::disk;
 use crate::util::sync::Locked;
-use crate::workspace::undo::{Change, Snapshot};
 
 const WRITE_BUFFER: usize = 1 << 16;
-const OUTSIDE_CONTENT: &str = "outside_content";
-/// The names of the tools that the finder has turned up.
-pub const FOUND_TOOLS: &str = "found_tools";
-/// Set once the model was shown a redaction mark in place of a secret.
-pub const SAW_REDACTION: &str = "saw_redaction";
-pub const PLAN: &str = "plan";
 
+/// Clones write to the same log. The default one lives in memory only.
 #[derive(Clone, Default)]
 pub struct Journal {
-    shared: Arc<Mutex<Shared>>,
+    records: Arc<Mutex<Records>>,
+    state: Arc<Mutex<State>>,
+    model_state: Arc<Mutex<ModelState>>,
+    /// For a sub-agent, the id of the call that started it.
     parent: Option<String>,
 }
 
 #[derive(Default)]
-struct Shared {
-    log: Option<Log>,
-    /// The records, where there is no file to read them from, or from the point where writing failed.
+struct Records {
+    file: Option<LogFile>,
+    /// All records if there is no file; otherwise those from the point where writing failed.
     unsaved: Vec<Line>,
-    /// Nothing will read its records, so only its notes are kept.
-    notes_only: bool,
+    /// Nothing will read the records, so they are not kept.
+    discard: bool,
     failure: Option<String>,
-    notes: HashMap<String, Value>,
-    secrets: Arc<Secrets>,
 }
 
-pub(super) struct Log {
+pub(super) struct LogFile {
     pub path: PathBuf,
     /// Opened and locked. A new session gets its file with its first record.
     pub file: Option<File>,
@@ -53,8 +46,8 @@ pub(super) struct Log {
     pub on_first_write: Option<Box<dyn FnOnce() + Send>>,
 }
 
-impl Log {
-    fn append(&mut self, line: &Line, secrets: &Secrets) -> io::Result<()> {
+impl LogFile {
+    fn append(&mut self, line: &Line) -> io::Result<()> {
         let file = match &mut self.file {
             Some(file) => file,
             None => {
@@ -63,60 +56,60 @@ impl Log {
                 self.file.insert(file)
             }
         };
-        let header = (self.length == 0).then(|| Line {
-            record: Record::Session(self.header.clone()),
-            at: line.at,
-            parent: None,
-        });
-        // An ordinary record is one write. One that fails partway is taken back.
-        let write = || {
-            let mut writer = BufWriter::with_capacity(WRITE_BUFFER, &*file);
-            for line in header.iter().chain([line]) {
-                serde_json::to_writer(&mut writer, &redacted(line, secrets)?)?;
-                writer.write_all(b"\n")?;
-            }
-            writer.into_inner()?.stream_position()
+        let written = if self.length == 0 {
+            let record = Record::Session(self.header.clone());
+            let header = Line {
+                record,
+                at: line.at,
+                parent: None,
+            };
+            write_lines(file, &[&header, line])
+        } else {
+            write_lines(file, &[line])
         };
-        self.length = write().inspect_err(|_| drop(file.set_len(self.length)))?;
-        self.on_first_write
-            .take()
-            .into_iter()
-            .for_each(|mark| mark());
+        if written.is_err() {
+            // Take back the part of the line that was written.
+            let _ = file.set_len(self.length);
+        }
+        self.length = written?;
+        if let Some(mark_as_latest) = self.on_first_write.take() {
+            mark_as_latest();
+        }
         Ok(())
     }
 }
 
+/// Returns the file's new length. The buffer makes an ordinary record a single write.
+fn write_lines(file: &File, lines: &[&Line]) -> io::Result<u64> {
+    let mut writer = BufWriter::with_capacity(WRITE_BUFFER, file);
+    for line in lines {
+        serde_json::to_writer(&mut writer, line)?;
+        writer.write_all(b"\n")?;
+    }
+    writer.into_inner()?.stream_position()
+}
+
 impl Journal {
-    pub(super) fn saving_to(log: Log) -> Self {
-        Self {
-            shared: Arc::new(Mutex::new(Shared {
-                log: Some(log),
-                ..Shared::default()
-            })),
-            parent: None,
-        }
+    pub(super) fn saving_to(file: LogFile) -> Self {
+        let journal = Self::default();
+        journal.records.locked().file = Some(file);
+        journal
     }
 
-    pub fn of_notes_only() -> Self {
-        Self {
-            shared: Arc::new(Mutex::new(Shared {
-                notes_only: true,
-                ..Shared::default()
-            })),
-            parent: None,
-        }
+    /// A journal that keeps its state and no records, so that it can be used for ever.
+    pub fn without_records() -> Self {
+        let journal = Self::default();
+        journal.records.locked().discard = true;
+        journal
     }
 
     /// The same journal, for the sub-agent that this call starts.
-    pub fn under(&self, call_id: &str) -> Self {
+    pub(super) fn for_sub_agent(&self, call_id: &str) -> Self {
         Self {
-            shared: self.shared.clone(),
             parent: Some(call_id.to_owned()),
+            model_state: Arc::default(),
+            ..self.clone()
         }
-    }
-
-    pub fn redact_with(&self, secrets: &Arc<Secrets>) {
-        self.shared.locked().secrets = secrets.clone();
     }
 
     /// Saves `record` and hands it back.
@@ -128,164 +121,115 @@ impl Journal {
         })
     }
 
-    /// After one failure nothing more is written, so the file has no gap.
-    pub(super) fn write_line(&self, line: Line) -> Record {
-        let Shared {
-            log,
-            unsaved,
-            notes_only,
-            failure,
-            secrets,
-            ..
-        } = &mut *self.shared.locked();
-        if let Some(log) = log.as_mut().filter(|_| unsaved.is_empty()) {
-            match log.append(&line, secrets) {
-                Ok(()) => return line.record,
-                Err(error) => {
-                    *failure = Some(format!(
-                        "cannot save the rest of the session to {}: {error}",
-                        log.path.display()
-                    ))
-                }
-            }
+    /// Saves a record that later work depends on. It fails if the session has a file and the record is not in it.
+    pub fn try_write(&self, record: Record) -> io::Result<()> {
+        self.write(record);
+        let records = self.records.locked();
+        match &records.file {
+            Some(file) if !records.unsaved.is_empty() => Err(io::Error::other(format!(
+                "cannot write {}",
+                file.path.display()
+            ))),
+            _ => Ok(()),
         }
-        unsaved.extend((!*notes_only).then(|| line.clone()));
+    }
+
+    pub(super) fn write_line(&self, line: Line) -> Record {
+        let records = &mut *self.records.locked();
+        // After one failure nothing more is written, so that the file has no gap.
+        if let Some(file) = &mut records.file
+            && records.unsaved.is_empty()
+        {
+            let Err(error) = file.append(&line) else {
+                return line.record;
+            };
+            let path = file.path.display();
+            records.failure = Some(format!(
+                "cannot save the rest of the session to {path}: {error}"
+            ));
+        }
+        if !records.discard {
+            records.unsaved.push(line.clone());
+        }
         line.record
     }
 
-    /// Records how to reverse a change that is about to be made.
-    pub fn snapshot(&self, change: &Change) -> anyhow::Result<()> {
-        let mut snapshot = Snapshot::of(change);
-        let shared = self.shared.locked();
-        let before = String::from_utf8_lossy(change.before.as_deref().unwrap_or_default());
-        if let Some(log) = shared
-            .log
-            .as_ref()
-            .filter(|_| shared.secrets.are_in(&before))
-        {
-            snapshot.keep_apart(&undo_folder(&log.path))?;
-        }
-        drop(shared);
-        self.write(Record::Snapshot(snapshot));
-        Ok(())
+    /// Why saving stopped. It is returned once.
+    pub fn take_failure(&self) -> Option<String> {
+        self.records.locked().failure.take()
     }
 
-    /// Why saving stopped, once.
-    pub fn take_failure(&self) -> Option<String> {
-        self.shared.locked().failure.take()
+    /// The session's file, once something is saved in it.
+    pub fn path(&self) -> Option<PathBuf> {
+        let records = self.records.locked();
+        let file = records.file.as_ref()?;
+        (file.length > 0).then(|| file.path.clone())
     }
 
     /// The id of the session, once something of it is saved.
     pub fn session_id(&self) -> Option<String> {
-        let shared = self.shared.locked();
-        Some(
-            shared
-                .log
-                .as_ref()
-                .filter(|log| log.length > 0)?
-                .path
-                .file_stem()?
-                .to_string_lossy()
-                .into_owned(),
-        )
+        Some(self.path()?.file_stem()?.to_string_lossy().into_owned())
     }
 
     /// Every record so far.
     pub fn lines(&self) -> anyhow::Result<Vec<Line>> {
-        let shared = self.shared.locked();
-        let mut lines = match shared.log.as_ref().filter(|log| log.length > 0) {
-            Some(log) => super::record::parse(&std::fs::read(&log.path)?)?,
+        let mut lines = match self.path() {
+            Some(path) => record::parse(&std::fs::read(path)?)?,
             None => Vec::new(),
         };
-        for line in &shared.unsaved {
-            lines.push(serde_json::from_value(redacted(line, &shared.secrets)?)?);
-        }
+        lines.extend(self.records.locked().unsaved.iter().cloned());
         Ok(lines)
     }
 
-    pub fn note(&self, key: &str) -> Option<Value> {
-        self.shared.locked().notes.get(key).cloned()
+    /// Do not hold it across an update.
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        self.state.locked()
     }
 
-    pub fn set_note(&self, key: &str, value: Value) {
-        if self.note(key).as_ref() != Some(&value) {
-            self.restore_note(key.to_owned(), value.clone());
-            self.write(Record::Note {
-                key: key.to_owned(),
-                value,
-            });
+    /// Do not hold it across an update.
+    pub fn model_state(&self) -> MutexGuard<'_, ModelState> {
+        self.model_state.locked()
+    }
+
+    /// Changes the state, and saves the change if it is one.
+    pub fn update(&self, update: Update) {
+        let changed = self.state().apply(&mut self.model_state(), update.clone());
+        if changed {
+            self.write(Record::State { update });
         }
     }
 
-    pub(super) fn restore_note(&self, key: String, value: Value) {
-        self.shared.locked().notes.insert(key, value);
-    }
-
-    pub fn found_tools(&self) -> Vec<String> {
-        self.note(FOUND_TOOLS)
-            .and_then(|names| serde_json::from_value(names).ok())
-            .unwrap_or_default()
-    }
-
-    /// Notes the URLs in what the user typed, which may then be fetched unasked.
-    pub fn note_typed(&self, typed: &str) {
-        let ends_url = |c: char| c.is_whitespace() || "<>\"`，。；！？、）】」”".contains(c);
-        for (start, _) in typed.match_indices("http") {
-            let word = crate::util::text::head(&typed[start..], 8192)
-                .split(ends_url)
-                .next()
-                .unwrap_or_default();
-            // Punctuation, or Chinese text, may be part of the URL or follow it with no space.
-            let ascii = word
-                .split(|c: char| !c.is_ascii())
-                .next()
-                .unwrap_or_default();
-            let bare = |text: &'_ str| {
-                text.trim_end_matches(['.', ',', ';', ':', '!', '?', ')', ']', '\''])
-                    .to_owned()
-            };
-            let one_less = word.strip_suffix(['.', ',', ';', '!', '?']).unwrap_or(word);
-            for url in [
-                word.to_owned(),
-                one_less.to_owned(),
-                bare(word),
-                bare(ascii),
-            ]
-            .iter()
-            .filter_map(|url| url.parse().ok())
-            {
-                self.set_note(&typed_key(&url), true.into());
-            }
+    /// Applies an update that was read from the log. What another model knew is dropped.
+    pub(super) fn replay(&self, update: Update, from_this_model: bool) {
+        if from_this_model {
+            self.state().apply(&mut self.model_state(), update);
+        } else {
+            self.state().apply(&mut ModelState::default(), update);
         }
     }
 
-    pub fn was_typed(&self, url: &Url) -> bool {
-        self.note(&typed_key(url)).is_some()
+    /// Lets `url` be fetched unasked.
+    pub fn allow_url(&self, url: &Url) {
+        self.update(Update::AllowedUrl(state::url_hash(url.as_str())));
     }
 
-    pub fn note_outside_content(&self) {
-        self.set_note(OUTSIDE_CONTENT, true.into());
+    /// Lets the URLs in what the user typed be fetched unasked.
+    pub fn allow_urls_in(&self, typed: &str) {
+        for url in state::urls_in(typed) {
+            self.allow_url(&url);
+        }
     }
 
-    /// Whether the model has seen text that the user did not write, and that could be steering it.
-    pub fn has_read_outside_content(&self) -> bool {
-        self.note(OUTSIDE_CONTENT).is_some()
+    /// The version of this file that the model has seen last.
+    pub fn seen_version(&self, path: &Path) -> Option<String> {
+        self.model_state()
+            .seen_files
+            .get(&*path.to_string_lossy())
+            .cloned()
     }
-}
 
-pub(super) fn undo_folder(log: &std::path::Path) -> PathBuf {
-    log.with_extension("undo")
-}
-
-fn redacted(line: &Line, secrets: &Secrets) -> serde_json::Result<Value> {
-    let mut value = serde_json::to_value(line)?;
-    secrets.redact_json(&mut value);
-    Ok(value)
-}
-
-fn typed_key(url: &Url) -> String {
-    format!(
-        "typed {}",
-        url.as_str().split('#').next().unwrap_or_default()
-    )
+    pub fn note_seen(&self, path: &Path, version: String) {
+        let path = path.to_string_lossy().into_owned();
+        self.update(Update::SeenFile { path, version });
+    }
 }

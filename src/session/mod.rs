@@ -2,22 +2,31 @@
 //! Invariant: before a model sees them, every tool call has exactly one result.
 
 mod journal;
+mod migrate;
 pub mod record;
+pub mod scope;
+pub mod state;
 pub mod store;
+pub mod undo;
 
-use anyhow::{Context, Result, ensure};
-pub use journal::{FOUND_TOOLS, Journal, PLAN, SAW_REDACTION};
+pub use journal::Journal;
 use record::{Line, Record};
+use scope::{Scope, ScopeConfig};
 
-use crate::types::message::{CallStatus, Message, Timing, ToolCall, ToolResult, User};
+use crate::secrets::Scanned;
+use crate::types::message::{CallStatus, Message, ToolResult, User};
 use crate::types::model::{Preamble, Request, tokens_of, turn_start};
 use crate::types::outcome::Status;
+use crate::types::reply::{Reply, Timing, ToolCall};
 use crate::util::text;
-use crate::workspace::undo::{self, Snapshot};
 
 const FAILED: &str =
     "[This request failed before it reached you. Do not go on with it unless asked to.]";
 const CANCELLED: &str = "[The user cancelled this request. Do not go on with it unless asked to.]";
+const INTERRUPTED: &str =
+    "Error: the run was interrupted, so this call may not have run, or only in part.";
+/// The note that stands for what is left out of a result is about this long.
+const NOTE_BYTES: usize = 120;
 
 /// A conversation. The default one lives in memory only.
 #[derive(Default)]
@@ -25,17 +34,18 @@ pub struct Session {
     messages: Vec<Message>,
     pub(crate) preamble: Preamble,
     pub(crate) journal: Journal,
-    /// The provider's own count of the first so many messages with the preamble.
-    counted: Option<(usize, usize)>,
+    /// Made when an agent first works on the session.
+    scope: Option<Scope>,
+    counted: Option<Counted>,
     /// The last question has had no ending yet.
     is_open: bool,
 }
 
-#[derive(serde::Serialize)]
-pub(crate) struct Undone {
-    /// The start of the question whose changes these were.
-    pub question: String,
-    pub files: Vec<std::path::PathBuf>,
+/// The provider's own count of the tokens of a request.
+#[derive(Clone, Copy)]
+struct Counted {
+    messages: usize,
+    tokens: usize,
 }
 
 impl Session {
@@ -45,7 +55,7 @@ impl Session {
     }
 
     /// The messages as the model sees them, after any compaction.
-    pub(crate) fn messages(&self) -> &[Message] {
+    pub fn messages(&self) -> &[Message] {
         &self.messages
     }
 
@@ -53,23 +63,32 @@ impl Session {
         Request {
             preamble: &self.preamble,
             messages: &self.messages,
+            folds: &[],
         }
     }
 
-    /// A sub-agent's conversation, which is saved within its parent's.
-    pub(crate) fn nested(journal: Journal) -> Self {
+    /// A new conversation in a scope that exists, as a sub-agent has.
+    pub(crate) fn within(scope: Scope) -> Self {
         Self {
-            journal,
+            journal: scope.journal.clone(),
+            scope: Some(scope),
             ..Self::default()
         }
+    }
+
+    /// Its scope, which is made from `config` the first time.
+    pub(crate) fn scope(&mut self, config: &ScopeConfig) -> &Scope {
+        self.scope
+            .get_or_insert_with(|| Scope::new(config, self.journal.clone()))
     }
 
     /// The conversation that `lines` add up to, for the agent or for the sub-agent of one call.
     pub(crate) fn replay(mut self, lines: Vec<Line>, parent: Option<&str>) -> Self {
         for line in lines {
+            let is_ours = line.parent.as_deref() == parent;
             match line.record {
-                Record::Note { key, value } => self.journal.restore_note(key, value),
-                record if line.parent.as_deref() == parent => self.apply(record),
+                Record::State { update } => self.journal.replay(update, is_ours),
+                record if is_ours => self.apply(record),
                 _ => {}
             }
         }
@@ -82,92 +101,98 @@ impl Session {
     }
 
     fn apply(&mut self, record: Record) {
-        if matches!(
-            record,
-            Record::Shrink { .. }
-                | Record::Summary { .. }
-                | Record::SetAside { .. }
-                | Record::Rewind { .. }
-        ) {
-            self.counted = None;
-        }
         match record {
             Record::Preamble(preamble) => self.preamble = preamble,
             Record::User(user) => {
-                self.is_open |= !user.from_agent;
+                if user.starts_turn() {
+                    self.is_open = true;
+                }
                 self.messages.push(Message::User(user));
             }
-            Record::Tool(result) => self.messages.push(Message::Tool(result)),
             Record::Assistant(reply) => {
-                // A count below the preamble's alone is a placeholder, or leaves out what was cached.
-                let reported = reply.usage.input_tokens as usize;
-                let believable =
-                    reported > self.preamble.system.len() / 8 + self.preamble.tools.len() * 30;
-                self.counted = believable.then_some((self.messages.len(), reported));
+                self.counted = self.count_in(&reply);
                 self.messages.push(Message::Assistant(reply));
             }
-            Record::Shrink { before, keep } => self
-                .messages
-                .iter_mut()
-                .take(before)
-                .for_each(|m| shrink(m, keep)),
+            Record::Tool(result) => self.messages.push(Message::Tool(result)),
+            Record::Shrink { before, keep } => {
+                for message in self.history().iter_mut().take(before) {
+                    shrink(message, keep);
+                }
+            }
             Record::Summary { before, text } => {
-                self.messages.splice(
-                    ..before.min(self.messages.len()),
-                    [Message::User(User::agent_note(text))],
-                );
+                let before = before.min(self.messages.len());
+                self.history()
+                    .splice(..before, [Message::User(User::agent_note(text))]);
             }
             Record::SetAside { position, text } => {
-                if let Some(Message::User(user)) = self.messages.get_mut(position) {
+                if let Some(Message::User(user)) = self.history().get_mut(position) {
                     user.text = text;
                 }
             }
-            Record::Rewind { to } => self.messages.truncate(to),
+            Record::Rewind { to } => self.history().truncate(to),
             Record::Done { status, .. } => self.close_question(status),
             _ => {}
         }
     }
 
-    /// Unmarked, a question that was not answered would be carried out along with the next.
+    /// The messages, for a change after which the provider's count no longer holds.
+    fn history(&mut self) -> &mut Vec<Message> {
+        self.counted = None;
+        &mut self.messages
+    }
+
+    fn count_in(&self, reply: &Reply) -> Option<Counted> {
+        let tokens = reply.usage.input_tokens as usize;
+        // A count below the preamble's alone is a placeholder, or leaves out what was cached.
+        let least = self.preamble.system.len() / 8 + self.preamble.tools.len() * 30;
+        (tokens > least).then_some(Counted {
+            messages: self.messages.len(),
+            tokens,
+        })
+    }
+
+    /// Marks a question that was not answered. Otherwise the model would carry it out along with the next.
     fn close_question(&mut self, status: Status) {
-        let Some(at) = turn_start(&self.messages).filter(|_| std::mem::take(&mut self.is_open))
-        else {
+        if !self.is_open {
+            return;
+        }
+        self.is_open = false;
+        let Some(start) = turn_start(&self.messages) else {
             return;
         };
+        let had_no_reply = start + 1 == self.messages.len();
         let mark = match status {
             Status::Interrupted => CANCELLED,
-            Status::Error if at + 1 == self.messages.len() => FAILED,
+            Status::Error if had_no_reply => FAILED,
             _ => return,
         };
-        if let Message::User(question) = &mut self.messages[at] {
-            question.background.get_or_insert_default().push_str(mark);
+        if let Message::User(question) = &mut self.messages[start] {
+            question.add_background(&Scanned::trusted(mark));
         }
     }
 
     /// The size of the next request: the provider's last count, and an estimate of what came since.
     pub(crate) fn tokens(&self) -> usize {
         match self.counted {
-            Some((messages, tokens)) => tokens + tokens_of(&self.messages[messages..]),
+            Some(counted) => counted.tokens + tokens_of(&self.messages[counted.messages..]),
             None => self.request().tokens(),
         }
     }
 
-    /// Gives a result to each call that a crash or an interruption left without one.
+    /// Gives a result to each call that a crash or an interruption left without one, and returns those calls.
     pub(crate) fn close_open_calls(&mut self) -> Vec<ToolCall> {
-        let answered = self
+        let results = self
             .messages
             .iter()
             .rev()
             .take_while(|message| matches!(message, Message::Tool(_)))
             .count();
-        let Some(Message::Assistant(reply)) = self.messages.iter().rev().nth(answered) else {
+        let Some(Message::Assistant(reply)) = self.messages.iter().rev().nth(results) else {
             return Vec::new();
         };
-        let open: Vec<ToolCall> = reply.calls.iter().skip(answered).cloned().collect();
+        let open: Vec<ToolCall> = reply.calls.iter().skip(results).cloned().collect();
         for call in &open {
-            let text =
-                "Error: the run was interrupted, so this call may not have run, or only in part."
-                    .into();
+            let text = Scanned::trusted(INTERRUPTED);
             self.record(Record::Tool(ToolResult::new(
                 call,
                 CallStatus::Error,
@@ -187,57 +212,27 @@ impl Session {
         self.record(Record::Rewind { to });
         Some(question)
     }
-
-    /// Puts back the files of the last turn that was not undone yet, or with `earlier` of the last that changed any.
-    pub(crate) fn undo(&mut self, earlier: bool) -> Result<Undone> {
-        let mut turns = vec![(String::new(), Vec::new())];
-        for line in self.journal.lines()? {
-            match line.record {
-                Record::User(user) if !user.from_agent && line.parent.is_none() => {
-                    turns.push((text::one_line(&user.text, 60), Vec::new()))
-                }
-                Record::Snapshot(snapshot) => turns
-                    .last_mut()
-                    .into_iter()
-                    .for_each(|(_, changes)| changes.push(snapshot.clone())),
-                Record::Undone => drop(last_with_changes(&mut turns)),
-                _ => {}
-            }
-        }
-        let is_latest = turns.last().is_some_and(|(_, changes)| !changes.is_empty());
-        let (question, changes) = last_with_changes(&mut turns).context(
-            "nothing to undo: no file tool has a change left in this session, and commands are not undone. `agent undo ID` takes another session",
-        )?;
-        ensure!(
-            earlier || is_latest,
-            "the last turn changed no file. `agent undo --earlier` puts back the changes for: {question}"
-        );
-        let files = undo::restore(&changes)?;
-        self.close_open_calls();
-        self.record(Record::Undone);
-        let names: Vec<_> = files
-            .iter()
-            .map(|file| file.display().to_string())
-            .collect();
-        self.record(Record::User(User::agent_note(format!(
-            "[The user undid your changes to {}.]",
-            names.join(", ")
-        ))));
-        Ok(Undone { question, files })
-    }
 }
 
-/// Takes it off `turns`, with the turns after it.
-fn last_with_changes(turns: &mut Vec<(String, Vec<Snapshot>)>) -> Option<(String, Vec<Snapshot>)> {
-    std::iter::from_fn(|| turns.pop()).find(|(_, changes)| !changes.is_empty())
+/// Whether cutting this message to `keep` bytes would make it smaller.
+pub(crate) fn can_shrink(message: &Message, keep: usize) -> bool {
+    let Message::Tool(result) = message else {
+        return false;
+    };
+    !result.keep && (result.text.len() > keep + NOTE_BYTES || !result.images.is_empty())
 }
 
 fn shrink(message: &mut Message, keep: usize) {
-    if let Message::Tool(result) = message {
-        result.images.clear();
-        if result.text.len() > keep + 120 {
-            result.text =
-                text::without_middle(&result.text, keep, "call the tool again if you need them");
-        }
+    let Message::Tool(result) = message else {
+        return;
+    };
+    if result.keep {
+        return;
+    }
+    result.images.clear();
+    if result.text.len() > keep + NOTE_BYTES {
+        let shorter =
+            text::without_middle(&result.text, keep, "call the tool again if you need them");
+        result.text = Scanned::trusted(shorter);
     }
 }

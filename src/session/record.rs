@@ -7,12 +7,17 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::types::message::{Reply, ToolResult, User};
+use super::migrate::Note;
+use super::state::Update;
+use crate::secrets::Scanned;
+use crate::types::message::{ToolResult, User};
 use crate::types::model::Preamble;
 use crate::types::outcome::Status;
+use crate::types::reply::Reply;
+use crate::workspace::checkpoints;
 use crate::workspace::undo::Snapshot;
 
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Line {
@@ -35,7 +40,7 @@ pub enum Record {
     User(User),
     Assistant(Reply),
     Tool(ToolResult),
-    /// A model call beside the conversation, such as a summary or a review.
+    /// The reply to a side request, such as for a summary or a review.
     Aside {
         purpose: String,
         reply: Reply,
@@ -48,22 +53,22 @@ pub enum Record {
     /// `text` stands for all messages before `before`.
     Summary {
         before: usize,
-        text: String,
+        text: Scanned,
     },
     /// A message too long for the window is replaced by a pointer to a temporary file.
     SetAside {
         position: usize,
-        text: String,
+        text: Scanned,
     },
     /// Messages from `to` on are dropped.
     Rewind {
         to: usize,
     },
-    /// State that tools keep, such as the plan.
-    Note {
-        key: String,
-        value: Value,
+    /// A change to the state, such as a new plan.
+    State {
+        update: Update,
     },
+    Checkpoint(checkpoints::Entry),
     Snapshot(Snapshot),
     /// The last turn's changes to files were undone.
     Undone,
@@ -88,21 +93,43 @@ pub fn whole_length(bytes: &[u8]) -> usize {
 
 pub fn parse(bytes: &[u8]) -> Result<Vec<Line>> {
     let text = String::from_utf8_lossy(&bytes[..whole_length(bytes)]);
-    let mut lines = text
-        .trim_start_matches('\u{feff}')
-        .lines()
-        .enumerate()
-        .filter(|(_, line)| !line.trim().is_empty())
-        .peekable();
-    let version = lines
-        .peek()
-        .and_then(|(_, first)| serde_json::from_str::<Value>(first).ok()?["version"].as_u64());
+    let text = text.trim_start_matches('\u{feff}');
+    let version = version_of(text).unwrap_or(0);
     ensure!(
-        version.unwrap_or(0) <= FORMAT_VERSION.into(),
+        version <= FORMAT_VERSION.into(),
         "it was saved by a newer agent; upgrade to open it"
     );
-    let damaged = |index: usize| format!("line {} is damaged; mend or delete that line", index + 1);
-    lines
-        .map(|(index, line)| serde_json::from_str(line).with_context(|| damaged(index)))
-        .collect()
+    let mut lines = Vec::new();
+    for (index, line) in text.lines().enumerate() {
+        if line.trim().is_empty() {
+            continue;
+        }
+        let damaged = || format!("line {} is damaged; mend or delete that line", index + 1);
+        lines.extend(parse_line(line).with_context(damaged)?);
+    }
+    Ok(lines)
+}
+
+fn version_of(text: &str) -> Option<u64> {
+    let first_line = text.trim_start().lines().next()?;
+    serde_json::from_str::<Value>(first_line).ok()?["version"].as_u64()
+}
+
+/// `None` for a line of an older format that nothing needs.
+fn parse_line(text: &str) -> Result<Option<Line>> {
+    let error = match serde_json::from_str(text) {
+        Ok(line) => return Ok(Some(line)),
+        Err(error) => error,
+    };
+    let Ok(note) = serde_json::from_str::<Note>(text) else {
+        return Err(error.into());
+    };
+    let Some(update) = note.to_update() else {
+        return Ok(None);
+    };
+    Ok(Some(Line {
+        record: Record::State { update },
+        at: note.at,
+        parent: note.parent,
+    }))
 }

@@ -1,8 +1,8 @@
 //! The folder of saved sessions: one JSON Lines file each, so that no run waits for another.
 
 use std::fs::{self, File, OpenOptions, TryLockError};
-use std::io::{BufRead, BufReader, Read};
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::io::{BufRead, BufReader, Read, Write};
+
 use std::path::PathBuf;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -13,8 +13,9 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::Session;
-use super::journal::{Journal, Log};
+use super::journal::{Journal, LogFile};
 use super::record::{self, FORMAT_VERSION, Header, Line, Record};
+use crate::sys;
 use crate::util::{disk, text};
 
 const LONGEST_ID: usize = 128;
@@ -78,7 +79,7 @@ impl Store {
         };
         let (store, marked) = (self.clone(), id.to_owned());
         let on_first_write = Some(Box::new(move || store.mark_latest(&marked)) as _);
-        let log = Log {
+        let log = LogFile {
             path: self.root.join(format!("{id}.jsonl")),
             file,
             length: length as u64,
@@ -105,7 +106,7 @@ impl Store {
             let file = disk::open_private(&path, OpenOptions::new().read(true).append(true))
                 .with_context(cannot)?;
             match file.try_lock() {
-                Ok(()) if file.metadata()?.nlink() > 0 => break file,
+                Ok(()) if !sys::files::is_removed(&file.metadata()?) => break file,
                 Err(TryLockError::Error(error)) => return Err(error).with_context(cannot),
                 _ if started.elapsed() > LOCK_WAIT => {
                     bail!("another run is using the session `{id}`; try again when it ends")
@@ -150,7 +151,7 @@ impl Store {
             file.try_lock().is_ok(),
             "another run is using the session `{id}`"
         );
-        let _ = fs::remove_dir_all(super::journal::undo_folder(&path));
+        let _ = fs::remove_dir_all(super::undo::undo_folder(&path));
         Ok(fs::remove_file(path)?)
     }
 
@@ -171,7 +172,7 @@ impl Store {
         {
             let file =
                 disk::open_private(&self.pointer(terminal_only), OpenOptions::new().write(true));
-            let _ = file.and_then(|file| file.write_all_at(padded.as_bytes(), 0));
+            let _ = file.and_then(|mut file| file.write_all(padded.as_bytes()));
         }
     }
 

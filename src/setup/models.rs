@@ -12,8 +12,8 @@ use crate::models::fallback::Fallback;
 use crate::models::openai::OpenAi;
 use crate::models::retry::Retrying;
 use crate::models::router::Router;
-use crate::types::message::Reply;
 use crate::types::model::{Embedder, Failure, Model, ModelError, ModelInfo, Request, Sink};
+use crate::types::reply::Reply;
 use crate::util::net::Http;
 
 pub fn main(settings: &Settings, http: &Http, notice: &dyn Fn(&str)) -> Result<Arc<dyn Model>> {
@@ -100,7 +100,7 @@ pub async fn listed(
     let listed = OpenAi::new(*endpoint, Http::default())
         .list_models(Duration::from_secs(15))
         .await;
-    listed.map_err(|error| error.kind.because(settings.secrets.redact(&error.message)))
+    listed.map_err(|error| error.kind.because(settings.secrets.scrub(&error.message)))
 }
 
 /// `None` for a remote one under `--local`.
@@ -155,7 +155,8 @@ impl Model for Missing {
         ModelInfo {
             name: "none".into(),
             window: None,
-            small: false,
+            profile: Default::default(),
+            cache_write_ratio: None,
         }
     }
 

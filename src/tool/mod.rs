@@ -1,24 +1,27 @@
 //! What a tool is, and what it is handed when it runs.
 
+pub mod function;
 pub mod registry;
 
-use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use async_trait::async_trait;
-use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::policy::{Effect, Policy, Verdict};
-use crate::session::Journal;
-use crate::tool::registry::Registry;
+use crate::policy::{self, Denied};
+use crate::sandbox::Access;
+use crate::session::scope::Scope;
+use crate::session::state::Update;
 use crate::types::context::Context;
-use crate::types::event::{Decision, Event};
-use crate::types::message::Image;
+use crate::types::effect::{Action, Effect};
+use crate::types::message::{Image, ToolResult};
 use crate::types::model::{Model, ToolSpec};
-use crate::util::sync::Locked;
+use crate::types::outcome::Outcome;
+use crate::types::reply::ToolCall;
+use crate::types::rights::Right;
+use crate::workspace::Workspace;
 
 /// Something that a model can call. The gate validates the arguments and checks the effect before `call` runs.
 #[async_trait]
@@ -26,7 +29,7 @@ pub trait Tool: Send + Sync {
     /// Its name, description and parameters.
     fn spec(&self) -> ToolSpec;
 
-    /// What this call would do. It must not do it yet.
+    /// What this call would do. It must not do it yet. `call` finds the result in [`CallContext::effect`].
     fn effect(&self, arguments: &Value, cx: &CallContext) -> Result<Effect>;
 
     /// Does it. An error goes to the model, so it should say how to do better. Dropping the future must stop the work.
@@ -54,6 +57,8 @@ pub enum Exposure {
     Own,
     /// When some tools have to be found.
     Finder,
+    /// Once another tool has asked for it, as `shell` does when it starts a job.
+    OnRequest,
 }
 
 /// A tool's result.
@@ -63,28 +68,18 @@ pub struct Output {
     pub text: String,
     /// For the model to see.
     pub images: Vec<Image>,
+    /// It holds instructions, such as a skill, so it stays whole when old results are cut.
+    pub keep: bool,
 }
 
 impl From<String> for Output {
     fn from(text: String) -> Self {
         Self {
             text,
-            images: Vec::new(),
+            ..Self::default()
         }
     }
 }
-
-/// The error of a call that lacks a right.
-#[derive(Debug)]
-pub struct Denied(pub String);
-
-impl std::fmt::Display for Denied {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Denied {}
 
 /// One call's surroundings.
 #[derive(Clone)]
@@ -93,118 +88,92 @@ pub struct CallContext {
     pub run: Context,
     /// About how many bytes of a result the model gets to see.
     pub result_limit: usize,
-    pub(crate) model: Arc<dyn Model>,
-    pub(crate) policy: Arc<Policy>,
-    pub(crate) journal: Journal,
-    pub(crate) tools: Registry,
-    pub(crate) call_id: String,
+    /// What [`Tool::effect`] declared, and what was approved. A tool that writes makes exactly this change.
+    pub effect: Arc<Effect>,
+    pub(crate) call: Arc<ToolCall>,
+    pub(crate) scope: Scope,
+    pub(crate) caller: Arc<dyn Caller>,
 }
 
 impl CallContext {
     /// The folder that the agent works in.
-    pub fn workspace(&self) -> &crate::workspace::Workspace {
-        &self.policy.workspace
+    pub fn workspace(&self) -> &Workspace {
+        &self.scope.workspace
     }
 
-    /// Checks `effect` against the policy, asking the user if need be. Returns who allowed it.
-    pub(crate) async fn permit(
-        &self,
-        tool: &str,
-        arguments: &Value,
-        effect: &Effect,
-    ) -> Result<String, Denied> {
-        let judge = || self.policy.judge(tool, arguments, effect, &self.journal);
-        if let Verdict::Allow(by) = judge() {
-            return Ok(by);
-        }
-        let _alone = self.policy.asking.lock().await;
-        let mut approval = match judge() {
-            Verdict::Allow(by) => return Ok(by),
-            Verdict::Refuse(why) => return Err(Denied(why.into())),
-            Verdict::Ask(approval) => approval,
-        };
-        if let (Effect::Own { .. }, Some(entry)) = (effect, self.tools.get(tool)) {
-            approval.detail = format!(
-                "{}\n{}",
-                crate::util::text::one_line(&entry.spec.description, 100),
-                approval.detail
-            );
-        }
-        match self.run.frontend.approve(&approval).await {
-            Decision::Always if approval.can_last() => {
-                self.policy.rights.locked().insert(approval.right);
-                Ok("user".into())
-            }
-            Decision::Once | Decision::Always => Ok("user".into()),
-            Decision::No(reason) if reason.is_empty() => Err(Denied(
-                "the user said no. Do not try another way round".into(),
-            )),
-            Decision::No(reason) => Err(Denied(format!("the user said no: {reason}"))),
-            Decision::Unattended => {
-                self.run.spent().unattended_denial = true;
-                let text = format!(
-                    "not allowed to {}; `--allow {}` grants it",
-                    approval.action, approval.right
-                );
-                self.run.emit(Event::Warning {
-                    text: &self.policy.secrets.redact(&text),
-                });
-                Err(Denied(format!(
-                    "{text}, but no one is there to ask. Go on without it, and say what was left undone"
-                )))
-            }
-        }
+    /// Who is asking, where a server has several users.
+    pub fn user(&self) -> Option<&str> {
+        self.scope.user.as_deref()
     }
-}
 
-/// A tool made of an async function of one typed argument, from which its schema is derived.
-pub struct FnTool<A, F> {
-    spec: ToolSpec,
-    function: F,
-    read_only: bool,
-    argument: PhantomData<fn(A)>,
-}
+    /// Tells the user something that they must know.
+    pub fn warn(&self, text: &str) {
+        self.run.warn(text);
+    }
 
-impl<A: schemars::JsonSchema, F: Fn(A) -> R, R> FnTool<A, F> {
-    /// Unless it is marked [`read_only`](Self::read_only), it runs only when its name is granted or a user approves.
-    pub fn new(name: &str, description: &str, function: F) -> Self {
+    /// Adds a tool to later requests. One that is offered already keeps its place, and so the provider's cache.
+    pub(crate) fn offer_tool(&self, name: &str) {
+        if self
+            .caller
+            .offered_tools(&self.scope)
+            .iter()
+            .any(|spec| spec.name == name)
+        {
+            return;
+        }
+        let mut found = self.scope.journal.state().found_tools.clone();
+        found.retain(|earlier| earlier != name);
+        found.push(name.to_owned());
+        self.scope.journal.update(Update::FoundTools(found));
+    }
+
+    /// The same surroundings, for a command that no model called, such as that of `--check`.
+    pub(crate) fn for_command(&self, command: &str) -> Self {
+        let arguments = serde_json::json!({"command": command}).to_string();
         Self {
-            spec: ToolSpec::new(name, description, crate::util::schema::of::<A>()),
-            function,
-            read_only: false,
-            argument: PhantomData,
+            call: Arc::new(ToolCall::parse("", "shell", &arguments)),
+            effect: Arc::new(Effect::command(command)),
+            ..self.clone()
         }
     }
 
-    /// Lets it run unasked and beside other calls.
-    pub fn read_only(self) -> Self {
-        Self {
-            read_only: true,
-            ..self
-        }
+    /// What a command may do, with the rights that this call was `approved` beside the session's.
+    pub(crate) fn access(&self, approved: &[Right]) -> Access {
+        policy::access(approved, &self.scope, &self.run)
+    }
+
+    /// Has an effect judged that only shows while the call runs, such as where a redirect leads.
+    pub(crate) async fn permit(&self, effect: &Effect) -> Result<(), Denied> {
+        let action = Action::of(effect, &self.scope.secrets);
+        policy::permit(&self.call, effect, &action, &self.scope, &self.run).await?;
+        Ok(())
     }
 }
 
+/// What a tool may ask of the agent that calls it.
 #[async_trait]
-impl<A, F, R> Tool for FnTool<A, F>
-where
-    A: DeserializeOwned,
-    F: Fn(A) -> R + Send + Sync,
-    R: Future<Output = Result<String>> + Send,
-{
-    fn spec(&self) -> ToolSpec {
-        self.spec.clone()
-    }
+pub(crate) trait Caller: Send + Sync {
+    /// The user's own tools, which may be too many to offer at once.
+    fn own_tools(&self) -> Vec<Arc<ToolSpec>>;
 
-    fn effect(&self, _: &Value, _: &CallContext) -> Result<Effect> {
-        Ok(Effect::Own {
-            read_only: self.read_only,
-            group: None,
-        })
-    }
+    /// The tools that the next request offers.
+    fn offered_tools(&self, scope: &Scope) -> Vec<Arc<ToolSpec>>;
 
-    async fn call(&self, arguments: &Value, _: &CallContext) -> Result<Output> {
-        let running = (self.function)(A::deserialize(arguments)?);
-        Ok(running.await?.into())
-    }
+    /// Puts `tools` in the place of those that `source` supplied before.
+    fn replace_tools(&self, source: &str, tools: Vec<Arc<dyn Tool>>);
+
+    /// Calls another tool, through the gate.
+    async fn call_other_tool(&self, call: ToolCall, cx: &CallContext) -> ToolResult;
+
+    /// Runs the loop in a fresh conversation, within the bounds and the scope of `cx`.
+    async fn run_sub_agent(&self, task: &str, sub_agent: SubAgent<'_>, cx: &CallContext)
+    -> Outcome;
+}
+
+/// How a sub-agent differs from its parent.
+pub(crate) struct SubAgent<'a> {
+    /// `None` for the parent's small model, or else its main one.
+    pub model: Option<Arc<dyn Model>>,
+    pub instructions: &'a str,
+    pub has_tool: &'a (dyn Fn(&str) -> bool + Sync),
 }

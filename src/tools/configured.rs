@@ -8,13 +8,13 @@ use anyhow::{Result, anyhow};
 use async_trait::async_trait;
 use serde_json::Value;
 
-use crate::agent::gate;
 use crate::config::Environment;
-use crate::config::file::ToolEntry;
-use crate::policy::Effect;
+use crate::config::sections::tool::ToolEntry;
 use crate::tool::{CallContext, Output, Tool};
-use crate::types::message::{CallStatus, ToolCall};
+use crate::types::effect::Effect;
+use crate::types::message::CallStatus;
 use crate::types::model::ToolSpec;
+use crate::types::reply::ToolCall;
 use crate::util::net::Http;
 use crate::util::sync::Locked;
 
@@ -145,10 +145,11 @@ impl Tool for Configured {
 
     fn effect(&self, arguments: &Value, cx: &CallContext) -> Result<Effect> {
         // Where the sandbox that it asks for cannot be had, it is a command like any other.
-        if self.entry.sandbox && cx.policy.sandbox.shortfall(self.access(cx)).is_some() {
+        if self.entry.sandbox && cx.scope.sandbox.shortfall(self.access(cx)).is_some() {
             return Ok(Effect::Command {
                 text: format!("{} {arguments:#}", self.entry.command.join(" ")),
-                wants: None,
+                wants: Vec::new(),
+                background: false,
             });
         }
         Ok(Effect::Own {
@@ -170,15 +171,15 @@ impl Tool for Configured {
         else {
             return Err(error);
         };
-        let result = Box::pin(gate::pass(
-            ToolCall::parse("", spare, &arguments.to_string()),
-            cx.clone(),
-        ))
-        .await;
+        let result = cx
+            .caller
+            .call_other_tool(ToolCall::parse("", spare, &arguments.to_string()), cx)
+            .await;
         match result.status {
             CallStatus::Ok => Ok(Output {
                 text: format!("[from {spare}, as {} failed]\n{}", self.name, result.text),
                 images: result.images,
+                keep: result.keep,
             }),
             _ => Err(anyhow!(
                 "{error:#}\nIts fallback {spare} failed too. {}",

@@ -9,11 +9,11 @@ use anyhow::{Context, Result};
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
-use crate::agent::Agent;
-use crate::agent::turn::Input;
-use crate::policy::Effect;
-use crate::session::Session;
+use crate::tool::SubAgent;
+use crate::tool::registry::is_among;
 use crate::tool::{CallContext, Exposure, Output, Tool};
+use crate::types::effect::Effect;
+
 use crate::types::model::{Model, ToolSpec};
 
 pub const NAME: &str = "delegate";
@@ -26,24 +26,22 @@ pub struct Role {
 }
 
 pub struct Delegate {
-    /// The agent to start from. Its model, tools and policy are replaced by the caller's.
-    pub helper: Agent,
     pub roles: BTreeMap<String, Role>,
 }
 
 #[async_trait]
 impl Tool for Delegate {
     fn spec(&self) -> ToolSpec {
-        let mut description = "Give a large, separate task to a sub-agent that sees only `task`, and get its result. Several run at once.".to_owned();
+        let mut description = String::from(
+            "Give a large, separate task to a sub-agent that sees only `task`, and get its result. Several run at once.",
+        );
         let mut properties = json!({"task": "string"});
+        for (name, role) in &self.roles {
+            description += &format!("\n{name}: {}", role.description);
+        }
         if !self.roles.is_empty() {
-            description.extend(
-                self.roles
-                    .iter()
-                    .map(|(name, role)| format!("\n{name}: {}", role.description)),
-            );
-            properties["agent"] =
-                json!({"type": "string", "enum": self.roles.keys().collect::<Vec<_>>()});
+            let names: Vec<&String> = self.roles.keys().collect();
+            properties["agent"] = json!({"type": "string", "enum": names});
         }
         ToolSpec::new(NAME, &description, super::parameters(properties, &["task"]))
     }
@@ -61,38 +59,23 @@ impl Tool for Delegate {
     }
 
     async fn call(&self, arguments: &Value, cx: &CallContext) -> Result<Output> {
+        let task = super::text(arguments, "task")?;
         let role = super::optional_text(arguments, "agent").and_then(|name| self.roles.get(name));
-        let in_role = |name: &str| {
-            role.and_then(|role| role.tools.as_ref())
-                .is_none_or(|tools| crate::tool::registry::is_among(name, tools))
+        let role_tools = role.and_then(|role| role.tools.as_ref());
+        let has_tool = |name: &str| {
+            let is_for_parent = name == NAME || name == super::plan::NAME;
+            !is_for_parent && role_tools.is_none_or(|tools| is_among(name, tools))
         };
-        let mut agent = self.helper.clone();
-        agent.model = agent
-            .small_model
-            .clone()
-            .unwrap_or_else(|| cx.model.clone());
-        agent.policy = cx.policy.clone();
-        agent.tools = cx
-            .tools
-            .subset(|name| name != NAME && name != super::plan::NAME && in_role(name));
-        if let Some(role) = role {
-            agent.instructions = format!("{}\n\n{}", agent.instructions, role.instructions)
-                .trim()
-                .to_owned();
-            agent.model = role.model.clone().unwrap_or(agent.model);
-        }
-        let _place = cx.run.sub_agents.acquire().await?;
-        let mut session = Session::nested(cx.journal.under(&cx.call_id));
-        let outcome = agent
-            .run(
-                &mut session,
-                Input::untrusted(super::text(arguments, "task")?),
-                &cx.run.child(),
-            )
-            .await;
-        Ok(outcome
+        let sub_agent = SubAgent {
+            model: role.and_then(|role| role.model.clone()),
+            instructions: role.map_or("", |role| &role.instructions),
+            has_tool: &has_tool,
+        };
+        let _permit = cx.run.sub_agent_permits.acquire().await?;
+        let outcome = cx.caller.run_sub_agent(task, sub_agent, cx).await;
+        let answer = outcome
             .into_answer()
-            .context("the sub-agent did not finish")?
-            .into())
+            .context("the sub-agent did not finish")?;
+        Ok(answer.into())
     }
 }

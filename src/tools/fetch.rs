@@ -11,8 +11,8 @@ use reqwest::header::{ACCEPT, LOCATION};
 use reqwest::{Response, Url, redirect};
 use serde_json::{Value, json};
 
-use crate::policy::Effect;
 use crate::tool::{CallContext, Exposure, Output, Tool};
+use crate::types::effect::Effect;
 use crate::types::message::Image;
 use crate::types::model::ToolSpec;
 use crate::util::net::{self, Http};
@@ -66,7 +66,7 @@ impl Tool for FetchUrl {
     }
 
     async fn call(&self, arguments: &Value, cx: &CallContext) -> Result<Output> {
-        let response = self.follow(web_url(arguments)?, arguments, cx).await?;
+        let response = self.follow(web_url(arguments)?, cx).await?;
         let status = response.status();
         let content_type = net::content_type(&response);
         let body = net::read_body(response, LARGEST_MB).await?;
@@ -74,6 +74,7 @@ impl Tool for FetchUrl {
             return Ok(Output {
                 text: format!("An image of {} bytes.", body.len()),
                 images: vec![image],
+                keep: false,
             });
         }
         let converted = tokio::time::timeout(
@@ -89,7 +90,7 @@ impl Tool for FetchUrl {
             text::one_line(&text, 300)
         );
         Ok(page_of(
-            &cx.policy.secrets.redact(&text),
+            &cx.scope.scan(text),
             super::number(arguments, "page").unwrap_or(1).max(1),
             cx.result_limit,
         )?
@@ -98,7 +99,7 @@ impl Tool for FetchUrl {
 }
 
 impl FetchUrl {
-    async fn follow(&self, first: Url, arguments: &Value, cx: &CallContext) -> Result<Response> {
+    async fn follow(&self, first: Url, cx: &CallContext) -> Result<Response> {
         let mut url = first.clone();
         for hop in 0..=REDIRECTS {
             let addresses = resolve(&url).await;
@@ -109,15 +110,11 @@ impl FetchUrl {
             // The gate has judged the first hop by its name. A redirect is the server's doing, and needs no more
             // than that unless it leads inward.
             if private && (hop > 0 || !names_private_address(&url)) {
-                cx.permit(
-                    NAME,
-                    arguments,
-                    &Effect::Fetch {
-                        url: url.clone(),
-                        private,
-                        asked_for: first.clone(),
-                    },
-                )
+                cx.permit(&Effect::Fetch {
+                    url: url.clone(),
+                    private,
+                    asked_for: first.clone(),
+                })
                 .await?;
             }
             let builder = self

@@ -8,11 +8,13 @@ mod fetch;
 mod files;
 mod finder;
 mod http;
+mod jobs;
 mod plan;
 pub mod script;
 mod shell;
 mod time;
 pub mod weather;
+pub mod web_search;
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};

@@ -1,11 +1,12 @@
-//! `update_plan`: the model's checklist. It is a note of the session, so it outlasts compaction and restarts.
+//! `update_plan`: the model's checklist. It is part of the session's state, so it outlasts compaction and restarts.
 
 use anyhow::Result;
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
-use crate::policy::Effect;
-use crate::session::PLAN;
+use crate::session::state::Update;
+use crate::types::effect::Effect;
+
 use crate::tool::{CallContext, Exposure, Output, Tool};
 use crate::types::event::Event;
 use crate::types::model::ToolSpec;
@@ -31,26 +32,15 @@ impl Tool for UpdatePlan {
     }
 
     async fn call(&self, arguments: &Value, cx: &CallContext) -> Result<Output> {
-        let steps = arguments["steps"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(Value::as_str)
-            .map(str::trim);
-        let marked = |step: &str| {
-            if step.starts_with('[') {
-                step.to_owned()
-            } else {
-                format!("[ ] {step}")
-            }
-        };
-        let plan = cx
-            .policy
-            .secrets
-            .redact(&steps.map(marked).collect::<Vec<_>>().join("\n"))
-            .into_owned();
+        let mut lines = Vec::new();
+        for step in arguments["steps"].as_array().into_iter().flatten() {
+            let step = step.as_str().unwrap_or_default().trim();
+            let mark = if step.starts_with('[') { "" } else { "[ ] " };
+            lines.push(format!("{mark}{step}"));
+        }
+        let plan = lines.join("\n");
         cx.run.emit(Event::Plan { text: &plan });
-        cx.journal.set_note(PLAN, plan.as_str().into());
+        cx.scope.journal.update(Update::Plan(plan.clone()));
         Ok(format!("The plan is shown:\n{plan}").into())
     }
 }

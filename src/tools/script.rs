@@ -76,7 +76,7 @@ pub fn check_code_is_fixed(command: &[String], is_parameter: impl Fn(&str) -> bo
 impl Configured {
     /// What the command may do inside the sandbox. One that is called read-only is held to that.
     pub(super) fn access(&self, cx: &CallContext) -> Access {
-        let granted = cx.policy.access(None);
+        let granted = cx.access(&[]);
         if self.entry.read_only {
             Access {
                 read: granted.read,
@@ -88,7 +88,7 @@ impl Configured {
     }
 
     pub(super) async fn run_script(&self, arguments: &Value, cx: &CallContext) -> Result<String> {
-        let sandbox = &cx.policy.sandbox;
+        let sandbox = &cx.scope.sandbox;
         let mut command = sandbox.command(&self.argv(arguments)?, !self.entry.sandbox);
         for name in &self.entry.env {
             command.env(name, self.environment.require(name)?);

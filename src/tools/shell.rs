@@ -6,10 +6,11 @@ use anyhow::{Result, bail};
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
-use crate::policy::{Effect, GENERAL_RIGHTS};
 use crate::sandbox::Access;
 use crate::tool::{CallContext, Exposure, Output, Tool};
+use crate::types::effect::Effect;
 use crate::types::model::ToolSpec;
+use crate::types::rights::GENERAL_RIGHTS;
 
 const DEFAULT_SECONDS: f64 = 120.0;
 const MOST_SECONDS: f64 = 3_600.0;
@@ -58,10 +59,15 @@ impl Tool for Shell {
     }
 
     fn effect(&self, arguments: &Value, _: &CallContext) -> Result<Effect> {
-        let wants = super::optional_text(arguments, "needs").map(str::to_owned);
+        let wants = Vec::from_iter(
+            super::optional_text(arguments, "needs")
+                .map(str::parse)
+                .transpose()?,
+        );
         Ok(Effect::Command {
             text: super::text(arguments, "command")?.to_owned(),
             wants,
+            background: false,
         })
     }
 
@@ -71,10 +77,10 @@ impl Tool for Shell {
             .filter(|s| *s > 0.0)
             .unwrap_or(DEFAULT_SECONDS)
             .min(MOST_SECONDS);
-        let (sandbox, access) = (
-            &cx.policy.sandbox,
-            cx.policy.access(super::optional_text(arguments, "needs")),
-        );
+        let Effect::Command { wants, .. } = &*cx.effect else {
+            bail!("this is no command")
+        };
+        let (sandbox, access) = (&cx.scope.sandbox, cx.access(wants));
         let process = sandbox
             .spawn(
                 sandbox.shell(super::text(arguments, "command")?, access),

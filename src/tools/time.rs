@@ -5,8 +5,8 @@ use async_trait::async_trait;
 use jiff::tz::{Offset, TimeZone};
 use serde_json::{Value, json};
 
-use crate::policy::Effect;
 use crate::tool::{CallContext, Exposure, Output, Tool};
+use crate::types::effect::Effect;
 use crate::types::model::ToolSpec;
 use crate::util::text;
 

@@ -8,8 +8,8 @@ use async_trait::async_trait;
 use reqwest::Url;
 use serde_json::{Value, json};
 
-use crate::policy::Effect;
 use crate::tool::{CallContext, Exposure, Output, Tool};
+use crate::types::effect::Effect;
 use crate::types::model::ToolSpec;
 use crate::util::net::{self, Http};
 use crate::util::text::is_cjk;

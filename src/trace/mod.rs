@@ -5,11 +5,12 @@ pub mod otlp;
 use anyhow::{Context, Result};
 use serde::Serialize;
 
-use crate::models::openai;
+use crate::models;
 use crate::session::Session;
 use crate::session::record::{Line, Record};
-use crate::types::message::{Reply, Timing, ToolCall, ToolResult, Usage, ms_between};
+use crate::types::message::ToolResult;
 use crate::types::outcome::Status;
+use crate::types::reply::{Reply, Timing, ToolCall, Usage, ms_between};
 
 #[derive(Serialize)]
 pub struct TurnTrace<'a> {
@@ -65,7 +66,7 @@ pub fn turns(lines: &[Line]) -> Vec<TurnTrace<'_>> {
     for line in lines {
         let starts = match &line.record {
             _ if line.parent.is_some() => None,
-            Record::User(user) if !user.from_agent => Some((user.text.as_str(), line.at)),
+            Record::User(user) if user.starts_turn() => Some((&*user.text, line.at)),
             Record::Assistant(reply) if turns.last().is_none_or(|turn| turn.status.is_some()) => {
                 Some(("(going on)", reply.timing.started))
             }
@@ -159,6 +160,6 @@ pub fn request_of_step(mut lines: Vec<Line>, step: usize) -> Result<(String, Vec
         lines.retain(|line| line.parent.as_ref() == Some(parent));
     }
     let session = Session::default().replay(lines, parent.as_deref());
-    openai::request_behind(&reply, &session.request())
+    models::request_behind(&reply, &session.request())
         .with_context(|| format!("step {step} made no request that was answered over HTTP"))
 }

@@ -14,11 +14,12 @@ use serde_json::{Value, json};
 use tokio_util::task::TaskTracker;
 
 use super::{Span, TurnTrace, Work};
-use crate::config::{Environment, providers};
+use crate::config::Environment;
 use crate::secrets::Secrets;
 use crate::session::Session;
-use crate::types::message::{CallStatus, Reply, Timing};
+use crate::types::message::CallStatus;
 use crate::types::outcome::Status;
+use crate::types::reply::{Reply, Timing};
 use crate::util::net::Http;
 
 /// How long a finished run waits for the collector, unless OTEL_EXPORTER_OTLP_TIMEOUT says otherwise.
@@ -279,7 +280,7 @@ impl Encoder<'_> {
         parent: Option<u64>,
         mut fields: Value,
     ) -> u64 {
-        self.secrets.redact_json(&mut fields);
+        self.secrets.scrub_json(&mut fields);
         let (id, start) = (fastrand::u64(1..), timing.started.as_nanosecond() as u64);
         let failure = proto::Status {
             code: proto::status::StatusCode::Error.into(),
@@ -302,18 +303,16 @@ impl Encoder<'_> {
 }
 
 fn chat_fields(reply: &Reply) -> Value {
-    let url = reply.via["url"]
-        .as_str()
-        .and_then(|url| Url::parse(url).ok());
+    let (provider, address) = crate::models::origin(reply);
     json!({
         "gen_ai.operation.name": "chat",
-        "gen_ai.provider.name": url.as_ref().map_or("local", |url| providers::serving(url).map_or("openai", |provider| provider.name)),
+        "gen_ai.provider.name": provider,
         "gen_ai.request.model": reply.model,
         "gen_ai.usage.input_tokens": reply.usage.input_tokens,
         "gen_ai.usage.cache_read.input_tokens": reply.usage.cached_tokens,
         "gen_ai.usage.output_tokens": reply.usage.output_tokens,
         "gen_ai.response.time_to_first_chunk": reply.timing.first_token_ms.map(|ms| ms / 1_000.0),
-        "server.address": url.as_ref().and_then(Url::host_str),
+        "server.address": address,
         "agent.cost_usd": reply.usage.cost_usd,
         "agent.retries": reply.timing.retries,
     })

@@ -1,15 +1,16 @@
-//! The conversation as plain data, the same for every provider and on disk.
+//! The conversation as plain data, the same for every provider and on disk. Text from outside is `Scanned`, so a
+//! request cannot hold a secret that the scanner has not seen.
 
-use std::ops::AddAssign;
+use std::borrow::Cow;
 
-use jiff::Timestamp;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 
-use crate::util::json;
+use super::reply::{Reply, Timing, ToolCall};
+use crate::secrets::Scanned;
 
-#[derive(Clone)]
 /// One entry of a conversation.
+#[derive(Clone)]
 pub enum Message {
     /// From the user.
     User(User),
@@ -23,20 +24,23 @@ pub enum Message {
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct User {
     /// The prompt, with any piped input and text attachments.
-    pub text: String,
+    pub text: Scanned,
     /// Attached images.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub images: Vec<Image>,
-    /// Recalled memories, sent after the text.
+    /// Recalled memories and notes on the situation, sent after the text.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub background: Option<String>,
+    pub background: Option<Scanned>,
     /// Feedback from an answer check, or a summary. It does not start a turn.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub from_agent: bool,
+    /// Typed while the agent worked. It does not start a turn either.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub mid_turn: bool,
 }
 
 impl User {
-    pub(crate) fn agent_note(text: String) -> Self {
+    pub(crate) fn agent_note(text: Scanned) -> Self {
         Self {
             text,
             from_agent: true,
@@ -44,12 +48,23 @@ impl User {
         }
     }
 
-    pub(crate) fn content(&self) -> std::borrow::Cow<'_, str> {
-        self.background
-            .as_ref()
-            .map_or(self.text.as_str().into(), |more| {
-                format!("{}\n\n{more}", self.text).into()
-            })
+    pub(crate) fn starts_turn(&self) -> bool {
+        !self.from_agent && !self.mid_turn
+    }
+
+    pub(crate) fn add_background(&mut self, more: &Scanned) {
+        self.background = Some(match &self.background {
+            Some(earlier) => Scanned::trusted(format!("{earlier}\n{more}")),
+            None => more.clone(),
+        });
+    }
+
+    /// All the text that the model gets.
+    pub(crate) fn content(&self) -> Cow<'_, str> {
+        match &self.background {
+            Some(background) => format!("{}\n\n{background}", self.text).into(),
+            None => Cow::Borrowed(&self.text),
+        }
     }
 }
 
@@ -65,7 +80,6 @@ pub struct Image {
 impl Image {
     /// `None` unless `bytes` are in a format that providers take.
     pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
-        use base64::prelude::{BASE64_STANDARD, Engine};
         let format = match bytes {
             [0x89, b'P', b'N', b'G', ..] => "png",
             [0xff, 0xd8, 0xff, ..] => "jpeg",
@@ -98,94 +112,6 @@ impl Image {
     }
 }
 
-/// One reply of a model.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Reply {
-    /// The answer, or the narration before calls. Never reasoning.
-    pub text: String,
-    /// The tools it wants run.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub calls: Vec<ToolCall>,
-    /// Reasoning and signatures, by the field they came in. They go back to the same model only.
-    #[serde(default, skip_serializing_if = "Map::is_empty")]
-    pub echo: Map<String, Value>,
-    /// Whether the model got to its end.
-    #[serde(default)]
-    pub ending: Ending,
-    /// The model that wrote it.
-    pub model: String,
-    /// What the model needs to build the same request again.
-    #[serde(default, skip_serializing_if = "Value::is_null")]
-    pub via: Value,
-    /// As the provider reported it.
-    pub usage: Usage,
-    /// Filled in by the loop.
-    pub timing: Timing,
-}
-
-/// How a reply ended.
-#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Ending {
-    /// The model finished.
-    #[default]
-    Complete,
-    /// The provider's limit on output was reached.
-    CutOff,
-    /// The run was stopped while it streamed.
-    Interrupted,
-}
-
-/// A model's request to run a tool.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct ToolCall {
-    /// What its result is filed under.
-    pub id: String,
-    /// The tool.
-    pub name: String,
-    /// An object, or the text as it came if there is a `fault`.
-    pub arguments: Value,
-    /// Why the call cannot be run.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub fault: Option<String>,
-    /// A signature that must go back with the call.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub extra_content: Option<Value>,
-}
-
-impl ToolCall {
-    /// Reads `arguments` as models write them. An empty `id` is replaced by a new one.
-    pub fn parse(id: &str, name: &str, arguments: &str) -> Self {
-        // Mistral takes ids of exactly nine letters or digits, and everyone else takes those too.
-        let id = if id.is_empty() {
-            std::iter::repeat_with(fastrand::alphanumeric)
-                .take(9)
-                .collect()
-        } else {
-            id.into()
-        };
-        let (arguments, fault) = match json::parse_arguments(arguments) {
-            Ok(parsed) => (parsed, None),
-            Err(fault) => (arguments.into(), Some(fault)),
-        };
-        Self {
-            id,
-            name: name.to_owned(),
-            arguments,
-            fault,
-            extra_content: None,
-        }
-    }
-
-    /// The arguments for the history. Some servers refuse every later request if they are not JSON.
-    pub(crate) fn arguments_json(&self) -> String {
-        self.arguments
-            .as_object()
-            .and_then(|fields| serde_json::to_string(fields).ok())
-            .unwrap_or("{}".into())
-    }
-}
-
 /// What came of a call: the model's next input, and the audit record.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct ToolResult {
@@ -196,10 +122,13 @@ pub struct ToolResult {
     /// Whether it ran, and how that went.
     pub status: CallStatus,
     /// What the model is told.
-    pub text: String,
+    pub text: Scanned,
     /// What the model is shown.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub images: Vec<Image>,
+    /// It holds instructions, such as a skill, so it stays whole when old results are cut.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub keep: bool,
     /// `default`, the right that was granted, or `user`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub allowed_by: Option<String>,
@@ -208,13 +137,14 @@ pub struct ToolResult {
 }
 
 impl ToolResult {
-    pub(crate) fn new(call: &ToolCall, status: CallStatus, text: String, timing: Timing) -> Self {
+    pub(crate) fn new(call: &ToolCall, status: CallStatus, text: Scanned, timing: Timing) -> Self {
         Self {
             id: call.id.clone(),
             name: call.name.clone(),
             status,
             text,
             images: Vec::new(),
+            keep: false,
             allowed_by: None,
             timing,
         }
@@ -231,71 +161,4 @@ pub enum CallStatus {
     Error,
     /// It lacked a right.
     Denied,
-}
-
-/// Tokens and money.
-#[derive(Clone, Copy, Default, PartialEq, Debug, Serialize, Deserialize)]
-pub struct Usage {
-    /// Cached ones included.
-    pub input_tokens: u64,
-    /// The part of the input that the provider had cached.
-    pub cached_tokens: u64,
-    /// Reasoning included.
-    pub output_tokens: u64,
-    /// `None` when any part of it is unknown. It is never guessed.
-    pub cost_usd: Option<f64>,
-}
-
-impl Usage {
-    /// The start of a sum.
-    pub const NOTHING: Self = Self {
-        input_tokens: 0,
-        cached_tokens: 0,
-        output_tokens: 0,
-        cost_usd: Some(0.0),
-    };
-}
-
-impl AddAssign for Usage {
-    fn add_assign(&mut self, more: Self) {
-        self.input_tokens = self.input_tokens.saturating_add(more.input_tokens);
-        self.cached_tokens = self.cached_tokens.saturating_add(more.cached_tokens);
-        self.output_tokens = self.output_tokens.saturating_add(more.output_tokens);
-        self.cost_usd = self.cost_usd.zip(more.cost_usd).map(|(a, b)| a + b);
-    }
-}
-
-/// When something happened, and for how long.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub struct Timing {
-    /// Its start.
-    pub started: Timestamp,
-    /// Its length.
-    pub ms: f64,
-    /// The wait for a model's first piece.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub first_token_ms: Option<f64>,
-    /// How often a model had to be asked again.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub retries: Option<u32>,
-}
-
-impl Timing {
-    pub(crate) fn start() -> Self {
-        Self {
-            started: Timestamp::now(),
-            ..Self::default()
-        }
-    }
-
-    pub(crate) fn stopped(self) -> Self {
-        Self {
-            ms: ms_between(self.started, Timestamp::now()),
-            ..self
-        }
-    }
-}
-
-pub fn ms_between(start: Timestamp, end: Timestamp) -> f64 {
-    end.duration_since(start).as_micros().max(0) as f64 / 1000.0
 }

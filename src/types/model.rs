@@ -7,7 +7,9 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::types::message::{Message, Reply, ToolCall};
+use crate::secrets::Scanned;
+use crate::types::message::Message;
+use crate::types::reply::{Reply, ToolCall};
 use crate::util::text::estimate_tokens;
 
 /// The window of a model that nothing is known about.
@@ -35,8 +37,24 @@ pub struct ModelInfo {
     pub name: String,
     /// In tokens, if known.
     pub window: Option<usize>,
-    /// A model too weak to choose among many tools or follow long instructions.
-    pub small: bool,
+    /// How it is best asked.
+    pub profile: Profile,
+    /// What a token costs when it is written to the cache again, over what it costs when it is read, if known.
+    pub cache_write_ratio: Option<f64>,
+}
+
+/// How a model is best asked. The default suits a capable one.
+#[derive(Clone, Copy, Default)]
+pub struct Profile {
+    /// The most tools that it can choose among, if that is few.
+    pub most_tools: Option<usize>,
+    /// It gets the user's instructions alone, since any advice on tools makes it call them for everything.
+    pub no_built_in_prompt: bool,
+    /// Asked for JSON with tools at hand, it writes calls. So it answers first, and then, with no tools, puts that
+    /// answer into shape.
+    pub shapes_without_tools: bool,
+    /// It serves one request at a time, so runs side by side gain nothing.
+    pub one_at_a_time: bool,
 }
 
 /// What a tool tells a model about itself.
@@ -68,7 +86,7 @@ impl ToolSpec {
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Preamble {
     /// The system prompt.
-    pub system: String,
+    pub system: Scanned,
     /// The tools on offer.
     pub tools: Vec<Arc<ToolSpec>>,
     /// The shape that the answer must have.
@@ -89,6 +107,9 @@ pub struct Request<'a> {
     pub preamble: &'a Preamble,
     /// The conversation, in which every call has its result.
     pub messages: &'a [Message],
+    /// Where the folds of old steps ended, as counts of leading messages, oldest first. What lies before one stays as
+    /// it is, so a provider's cache can keep it.
+    pub folds: &'a [usize],
 }
 
 impl Request<'_> {
@@ -105,7 +126,7 @@ impl Request<'_> {
 pub fn turn_start(messages: &[Message]) -> Option<usize> {
     messages
         .iter()
-        .rposition(|message| matches!(message, Message::User(user) if !user.from_agent))
+        .rposition(|message| matches!(message, Message::User(user) if user.starts_turn()))
 }
 
 /// An estimate; see `estimate_tokens`.
@@ -153,12 +174,18 @@ pub enum Delta<'a> {
     Reasoning(&'a str),
     /// The next call in order, whose arguments are complete.
     Call(&'a ToolCall),
+    /// The name of the call that is being written, and the bytes of its arguments so far.
+    CallProgress(&'a str, usize),
+    /// The text so far has turned out to be reasoning.
+    Retract,
     /// All pieces so far are void. The model is asked again for this reason, after this wait.
     Retry(&'a str, Duration),
     /// A whole reply that was paid for but is not used.
     Discarded(&'a Reply),
     /// For the user.
     Notice(&'a str),
+    /// For the user, even one who asked for quiet.
+    Warning(&'a str),
     /// A download's name, and its bytes so far and in all.
     Progress(&'a str, u64, Option<u64>),
 }

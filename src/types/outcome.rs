@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::types::message::{CallStatus, Usage};
+use crate::types::message::CallStatus;
+use crate::types::reply::Usage;
 
 /// The end of one question.
 #[derive(Clone, Debug, Serialize)]
@@ -25,8 +26,11 @@ pub struct Outcome {
     /// In the model's order.
     pub tool_calls: Vec<CallSummary>,
     /// A call was denied because no one was there to ask.
-    #[serde(skip)]
-    pub unattended_denial: bool,
+    pub denied: bool,
+    /// What the user must know about this run.
+    pub warnings: Vec<String>,
+    /// The paths in the workspace that it changed.
+    pub changed: Vec<String>,
     /// The key or the account was refused, so other questions would fail too.
     #[serde(skip)]
     pub account_refused: bool,
@@ -47,9 +51,47 @@ impl Outcome {
             steps: 0,
             usage: Usage::default(),
             tool_calls: Vec::new(),
-            unattended_denial: false,
+            denied: false,
+            warnings: Vec::new(),
+            changed: Vec::new(),
             account_refused: false,
             timed_out: false,
+        }
+    }
+
+    /// How a run ended, with nothing filled in yet of what it did.
+    pub(crate) fn of(ending: Result<String, Stop>) -> Self {
+        match ending {
+            Ok(answer) => Self {
+                status: Status::Ok,
+                answer: Some(answer),
+                error: None,
+                ..Self::failure(String::new())
+            },
+            Err(Stop::Limit(why)) => Self {
+                status: Status::Limit,
+                ..Self::failure(why)
+            },
+            Err(Stop::Timeout(limit)) => {
+                let why = format!(
+                    "timed out after {} s; raise --timeout to go further",
+                    limit.as_secs_f64()
+                );
+                Self {
+                    status: Status::Limit,
+                    timed_out: true,
+                    ..Self::failure(why)
+                }
+            }
+            Err(Stop::Error(why)) => Self::failure(why),
+            Err(Stop::Account(why)) => Self {
+                account_refused: true,
+                ..Self::failure(why)
+            },
+            Err(Stop::Interrupted) => Self {
+                status: Status::Interrupted,
+                ..Self::failure("interrupted".into())
+            },
         }
     }
 

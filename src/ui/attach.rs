@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::agent::turn::Input;
+use crate::types::input::Input;
 use crate::types::message::Image;
 
 const LARGEST_TEXT_MB: u64 = 64;

@@ -1,12 +1,12 @@
 //! The listings and reports that a command and its slash command share.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::Result;
 
 use crate::agent::Agent;
 use crate::memory::Entry;
-use crate::session::Undone;
+
 use crate::session::store::Listing;
 use crate::util::text::one_line;
 
@@ -19,7 +19,10 @@ fn room(taken: usize) -> usize {
 }
 
 pub fn tools(agent: &Agent, json: bool) -> Result<()> {
-    let (entries, offered) = (agent.tools.all(), agent.tools.offer(false, &[]));
+    let (entries, offered) = (
+        agent.tools().all(),
+        agent.tools().offer(&Default::default(), &[]),
+    );
     let in_use = entries.iter().filter(|entry| {
         entry.tool.exposure() != crate::tool::Exposure::Finder || offered.contains(&entry.spec)
     });
@@ -92,22 +95,4 @@ pub fn memories(entries: &[Entry], json: bool) -> Result<()> {
         ]
     };
     super::print_rows(entries.iter().map(row).collect(), "no memories found")
-}
-
-pub fn undone(undone: &Undone, here: &Path, json: bool) -> Result<()> {
-    if json {
-        return super::print_json(undone);
-    }
-    let line = |file: &PathBuf| {
-        format!(
-            "{} {}\n",
-            if file.exists() { "put back" } else { "removed" },
-            file.strip_prefix(here).unwrap_or(file).display()
-        )
-    };
-    let lines: String = undone.files.iter().map(line).collect();
-    super::print(&format!(
-        "{lines}These were the changes for: {}\nWhat commands did is not undone.",
-        undone.question
-    ))
 }

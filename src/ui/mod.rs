@@ -2,6 +2,7 @@
 
 pub mod attach;
 pub mod background;
+pub mod changes;
 mod highlight;
 pub mod listings;
 mod markdown;
@@ -20,7 +21,7 @@ use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressStyle};
 use style::Paint;
 
-use crate::types::message::Usage;
+use crate::types::reply::Usage;
 use crate::util::text;
 
 /// Writes text that is safe already. A reader that has gone away, as `head` does, is no error.

@@ -13,7 +13,8 @@ use super::style::{self, Paint};
 use super::tty::{self, Answer, Tty};
 use crate::config::Settings;
 use crate::types::event::{Approval, Decision, Event, Frontend};
-use crate::types::message::{CallStatus, ToolCall, ToolResult};
+use crate::types::message::{CallStatus, ToolResult};
+use crate::types::reply::ToolCall;
 use crate::util::sync::Locked;
 use crate::util::{json, text};
 
@@ -267,6 +268,7 @@ impl Frontend for Terminal {
                 call,
                 result,
                 depth,
+                ..
             } => {
                 self.line(screen, &self.call_line(call, result, depth));
                 screen.running_calls = screen.running_calls.saturating_sub(1);
@@ -297,7 +299,9 @@ impl Frontend for Terminal {
         match (tty.approve(approval).await, self.settings.get()) {
             (Answer::Decided(decision), _) => return decision,
             (Answer::Saved, Some(settings)) => {
-                match settings.save_folder_rights(|rights| rights.push(approval.right.clone())) {
+                match settings.save_folder_rights(|rights| {
+                    rights.extend(approval.rights.iter().map(ToString::to_string))
+                }) {
                     Ok(file) => super::tell(&format!(
                         "saved in {}; `agent trust --revoke` takes it back",
                         file.display()
@@ -308,6 +312,10 @@ impl Frontend for Terminal {
             (Answer::Saved, None) => {}
         }
         Decision::Always
+    }
+
+    fn is_attended(&self) -> bool {
+        Tty::open().is_some()
     }
 
     async fn ask(&self, question: &str) -> Option<String> {

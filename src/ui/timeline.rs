@@ -4,7 +4,8 @@ use std::fmt::Write;
 
 use super::style::{self, Paint};
 use crate::trace::{Span, TurnTrace, Work};
-use crate::types::message::{CallStatus, Ending, Reply, Timing, ms_between};
+use crate::types::message::CallStatus;
+use crate::types::reply::{Ending, Reply, Timing, ms_between};
 use crate::util::text;
 
 const BAR: usize = 24;

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use crate::session::record::{Line, Record};
-use crate::types::message::Ending;
+use crate::types::reply::Ending;
 
 pub fn markdown(id: &str, lines: &[Line]) -> String {
     let mut page = format!("# Session {id}\n");

@@ -107,13 +107,24 @@ impl Tty {
             "\n{}\n",
             paint.apply(
                 style::BOLD,
-                &text::printable(&format!("The agent wants to {}", approval.action))
+                &text::printable(&format!("The agent wants to {}", wish(approval)))
             )
         ));
-        for line in text::printable(&approval.detail).lines() {
+        let action = &approval.action;
+        let detail = action
+            .diff
+            .clone()
+            .or(action.command.clone())
+            .or(action.url.clone())
+            .unwrap_or(format!(
+                "{}\n{:#}",
+                action.description.as_deref().unwrap_or_default(),
+                approval.call.arguments
+            ));
+        for line in text::printable(&detail).lines() {
             self.show(&format!(
                 "  {}\n",
-                if approval.detail.starts_with("@@") {
+                if detail.starts_with("@@") {
                     highlight::diff_line(line, paint)
                 } else {
                     line.into()
@@ -122,7 +133,7 @@ impl Tty {
         }
         let lasting = format!(
             "[a]lways allow `{}` this session, [s]ave that for this folder,\n",
-            approval.right
+            approval.rights
         );
         let question = format!(
             "[y]es, {}[n]o, or say why not: ",
@@ -167,4 +178,21 @@ pub fn is_ready(file: impl AsFd, wanted: PollFlags, wait: Duration) -> bool {
         wait.try_into().ok().as_ref(),
     )
     .is_ok_and(|ready| ready > 0)
+}
+
+fn wish(approval: &Approval) -> String {
+    use crate::types::effect::Kind;
+    let name = approval
+        .action
+        .paths
+        .first()
+        .and_then(|path| path.file_name())
+        .unwrap_or_default()
+        .display();
+    match approval.action.kind {
+        Kind::Read => format!("read {name}"),
+        Kind::Edit => format!("write {name}"),
+        Kind::Execute => format!("run a command with the right `{}`", approval.rights),
+        _ => format!("call {}", approval.call.name),
+    }
 }

@@ -150,21 +150,6 @@ impl ServerCertVerifier for LazyVerifier {
     }
 }
 
-/// Each run holds two sockets, and the usual soft limit is 256 or 1,024 files.
-pub fn raise_open_file_limit() {
-    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-    let limit = getrlimit(Resource::Nofile);
-    let _ = setrlimit(
-        Resource::Nofile,
-        Rlimit {
-            current: limit
-                .current
-                .max(Some(limit.maximum.unwrap_or(u64::MAX).min(10_240))),
-            ..limit
-        },
-    );
-}
-
 /// The address that `url` names outright, with no lookup.
 pub fn literal_address(url: &Url) -> Option<IpAddr> {
     let host = url

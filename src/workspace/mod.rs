@@ -1,9 +1,11 @@
 //! The working folder, and what any path is to it. The file tools and the sandbox both go by these rules.
 
+pub mod change;
+pub mod checkpoints;
 pub mod survey;
 pub mod undo;
 
-use std::io;
+use crate::secrets::{is_secret_file, may_be_secret_file};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 use std::sync::OnceLock;
@@ -42,9 +44,6 @@ const IN_HOME: &str = ".gitconfig .gitignore .gitignore_global .gitattributes .c
     .rbenv .asdf .sdkman/candidates .volta .bun/bin .deno/bin .local/bin .local/lib .local/share/mise \
     .local/share/uv/python .local/share/uv/tools .local/share/pipx .m2/repository go/bin go/pkg";
 
-const KEY_FILES: &str = "id_rsa id_dsa id_ecdsa id_ed25519 id_ecdsa_sk id_ed25519_sk .netrc .npmrc .pypirc .pgpass \
-    .git-credentials .htpasswd credentials.json credentials.toml .ssh .aws .gnupg .kube";
-
 /// The folder that the agent works in.
 pub struct Workspace {
     pub(crate) root: PathBuf,
@@ -56,7 +55,6 @@ pub struct Workspace {
     /// Toolchains that the environment points to.
     pub(crate) toolchains: Vec<PathBuf>,
     public: OnceLock<Vec<PathBuf>>,
-    scratch: OnceLock<io::Result<(tempfile::TempDir, PathBuf)>>,
 }
 
 impl Workspace {
@@ -71,7 +69,6 @@ impl Workspace {
             programs: Vec::new(),
             toolchains: Vec::new(),
             public: OnceLock::new(),
-            scratch: OnceLock::new(),
         })
     }
 
@@ -96,38 +93,8 @@ impl Workspace {
             .map_or(path, |rest| if rest == "" { Path::new(".") } else { rest })
     }
 
-    /// A private folder that lasts as long as this value: `$TMPDIR` of commands, and where long texts are put.
-    pub(crate) fn scratch(&self) -> Result<&Path> {
-        let made = self.scratch.get_or_init(|| {
-            let owner_only = std::fs::Permissions::from_mode(0o700);
-            let folder = tempfile::Builder::new()
-                .prefix("agent-")
-                .permissions(owner_only)
-                .tempdir()?;
-            let path = folder.path().canonicalize()?;
-            Ok((folder, path))
-        });
-        made.as_ref()
-            .map(|(_, path)| path.as_path())
-            .map_err(|e| anyhow::anyhow!("cannot make a temporary folder: {e}"))
-    }
-
-    /// Puts text that is too long for the model where its tools can search and page through it.
-    pub(crate) fn set_aside(&self, text: &str) -> Result<PathBuf> {
-        let mut file = tempfile::Builder::new()
-            .prefix("long-")
-            .suffix(".txt")
-            .tempfile_in(self.scratch()?)?;
-        io::Write::write_all(&mut file, text.as_bytes())?;
-        Ok(file.keep()?.1)
-    }
-
     pub(crate) fn contains(&self, path: &Path) -> bool {
         self.root.parent().is_some() && path.starts_with(&self.root)
-    }
-
-    pub(crate) fn is_scratch(&self, path: &Path) -> bool {
-        matches!(self.scratch.get(), Some(Ok((_, scratch))) if path.starts_with(scratch))
     }
 
     /// What may be read without any right, beside the workspace and the system's settings.
@@ -171,14 +138,14 @@ impl Workspace {
         let mut counted = counted.peekable();
         self.own_data.iter().any(|own| path.starts_with(own))
             || (counted.peek().is_some() && self.is_home_dotfile(path) && !self.is_public(path))
-            || counted.any(|entry| has_secret_name(entry) || is_private_setting(entry))
+            || counted.any(|entry| is_secret_file(entry) || is_private_setting(entry))
             || is_process_secret(path)
     }
 
     /// `is_secret` for a path as it was written: a link counts by its own name too.
     pub(crate) fn leads_to_secret(&self, written: &Path) -> bool {
         let real = real_path(written);
-        self.is_secret(&real) || (has_secret_name(written) && !real.is_dir())
+        self.is_secret(&real) || (is_secret_file(written) && !real.is_dir())
     }
 
     /// `is_secret` for a walk, which has checked the folders above `path` already.
@@ -196,7 +163,7 @@ impl Workspace {
         let ordinary = inside
             && self.root.parent().is_some()
             && !name.starts_with('.')
-            && !may_be_secret(&name)
+            && !may_be_secret_file(&name)
             && !own();
         !ordinary && self.is_secret(path)
     }
@@ -304,39 +271,42 @@ fn is_process_secret(path: &Path) -> bool {
     of_process || path.starts_with("/run/secrets") || path.starts_with("/run/credentials")
 }
 
-/// By the name alone: whether `has_secret_name` could hold. It saves a walk most of its work.
-fn may_be_secret(name: &str) -> bool {
-    let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
-    let is_key = ["pem", "key", "p12", "pfx", "ppk", "jks", "keystore", "env"]
-        .iter()
-        .any(|e| e.eq_ignore_ascii_case(extension));
-    is_key
-        || name
-            .get(..4)
-            .is_some_and(|start| start.eq_ignore_ascii_case(".env"))
-        || (name.starts_with(['.', 'i', 'I', 'c', 'C'])
-            && KEY_FILES
-                .split(' ')
-                .any(|key| key.eq_ignore_ascii_case(name)))
-}
-
-pub fn has_secret_name(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    if !may_be_secret(&name) || name.eq_ignore_ascii_case(".env.example") {
-        return false;
+impl Workspace {
+    /// The folders of programs on the PATH, their libraries, and the toolchains that variables point to.
+    pub(crate) fn add_toolchains(&mut self, environment: &[(String, String)]) {
+        let get = |name: &str| {
+            environment
+                .iter()
+                .find(|(known, _)| known == name)
+                .map(|(_, value)| value.as_str())
+        };
+        let variable = |name| get(name).map(PathBuf::from);
+        let on_path = std::env::split_paths(get("PATH").unwrap_or_default());
+        let programs = on_path.filter(|folder| {
+            folder.is_absolute()
+                && ["bin", "sbin", "shims"]
+                    .iter()
+                    .any(|name| folder.ends_with(name))
+        });
+        let mut places: Vec<PathBuf> = programs
+            .flat_map(|bin| [bin.with_file_name("lib"), bin])
+            .collect();
+        places.extend(
+            [
+                "RUSTUP_HOME",
+                "GOROOT",
+                "JAVA_HOME",
+                "VIRTUAL_ENV",
+                "CONDA_PREFIX",
+                "PYENV_ROOT",
+                "NVM_DIR",
+            ]
+            .into_iter()
+            .filter_map(variable),
+        );
+        places.extend(variable("CARGO_HOME").iter().flat_map(|home| {
+            ["bin", "registry", "git", "config.toml"].map(|part| home.join(part))
+        }));
+        self.toolchains = places;
     }
-    if name.to_lowercase().ends_with(".pem") {
-        // Certificate bundles are .pem files too, and programs need them.
-        let small = path
-            .metadata()
-            .is_ok_and(|meta| meta.is_file() && meta.len() < 4 << 20);
-        let text = small
-            .then(|| std::fs::read_to_string(path).ok())
-            .flatten()
-            .unwrap_or_default();
-        return text.contains("PRIVATE KEY")
-            || !(text.contains("BEGIN CERTIFICATE") || text.contains("PUBLIC KEY"));
-    }
-    // `.env` is also a usual name for a Python virtual environment.
-    !path.join("pyvenv.cfg").exists()
 }

@@ -10,7 +10,8 @@ use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Result, ensure};
 
-use super::{SYSTEM_SETTINGS, Workspace, is_system_setting, may_be_secret, real_path};
+use super::{SYSTEM_SETTINGS, Workspace, is_system_setting, real_path};
+use crate::secrets::may_be_secret_file;
 
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 /// Kernel file systems, which hold no files of the user's.
@@ -184,7 +185,7 @@ fn read_folder(workspace: &Workspace, path: &Path) -> Folder {
             && (workspace.is_a_home(path) || matches!(&*name, ".git" | ".agent" | ".mcp.json"));
         let mounted_secrets = path == "/run" && matches!(&*name, "secrets" | "credentials");
         // The system's certificate folder is hundreds of links to public .pem files.
-        if (may_be_secret(&name) && !(is_setting && kind.is_symlink()))
+        if (may_be_secret_file(&name) && !(is_setting && kind.is_symlink()))
             || steers_git
             || telling
             || mounted_secrets

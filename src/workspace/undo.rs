@@ -7,31 +7,9 @@ use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
+use super::change::Change;
 use super::real_path;
 use crate::util::{disk, text};
-
-/// What a tool is about to do to a file.
-pub struct Change {
-    /// The file, with links resolved.
-    pub path: PathBuf,
-    /// `None` for a new file.
-    pub before: Option<Vec<u8>>,
-    /// The whole new content.
-    pub after: Vec<u8>,
-}
-
-impl Change {
-    pub(crate) fn diff(&self) -> String {
-        let before = String::from_utf8_lossy(self.before.as_deref().unwrap_or_default());
-        let after = String::from_utf8_lossy(&self.after);
-        let mut settings = similar::TextDiff::configure();
-        settings
-            .timeout(std::time::Duration::from_secs(1))
-            .diff_lines(&*before, &*after)
-            .unified_diff()
-            .to_string()
-    }
-}
 
 /// Holds only the bytes that the change removed, so the rest of the file, and any secret in it, is not copied.
 #[derive(Clone, Serialize, Deserialize)]

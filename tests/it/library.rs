@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use agent::{
-    Agent, Failure, FnTool, Message, Model, ModelError, ModelInfo, Policy, Reply, Request, Sink,
-    ToolCall, Workspace,
+    Agent, Failure, FnTool, Message, Model, ModelError, ModelInfo, Reply, Request, ScopeConfig,
+    Sink, ToolCall, Workspace,
 };
 
 /// Calls `double` once, and answers with what it was told and the schema that it saw.
@@ -16,7 +16,8 @@ impl Model for Parrot {
         ModelInfo {
             name: "parrot".into(),
             window: None,
-            small: false,
+            profile: Default::default(),
+            cache_write_ratio: None,
         }
     }
 
@@ -47,7 +48,7 @@ struct Number {
 
 #[tokio::test]
 async fn a_typed_tool_is_registered_at_run_time_and_passes_the_gate() {
-    let policy = Policy::new(
+    let policy = ScopeConfig::new(
         Workspace::new(".".as_ref()).unwrap(),
         Default::default(),
         Default::default(),

@@ -292,7 +292,7 @@ fn every_command_has_help_completions_and_a_manual() {
         );
         Run::of(home.program("bash", &["-c", &script]).spawn().unwrap()).out
     };
-    assert_eq!(offered("agent ask --allow"), "read write net all\n");
+    assert_eq!(offered("agent ask --allow"), "read write net secrets all\n");
     has!(offered("agent batch --provider"), "deepseek");
     assert_eq!(
         offered("agent eval") + &offered("agent ask -f"),

@@ -13,8 +13,8 @@ use super::hub::Source;
 use super::prompt::Conversation;
 use super::weights::Weights;
 use super::{CONFIG, QUANTISED, TEMPLATE, TOKENIZER, WINDOW};
-use crate::types::message::{Ending, Usage};
 use crate::types::model::{Failure, ModelError};
+use crate::types::reply::{Ending, Usage};
 use crate::util::text;
 
 /// Tokens read at once. More would be no faster, and would make Ctrl-C slower.

@@ -21,10 +21,18 @@ use prompt::Conversation;
 use tokio::sync::{Mutex, mpsc};
 
 use crate::models::tagged::Splitter;
-use crate::types::message::{Ending, Message, Reply};
+use crate::types::message::Message;
+use crate::types::model::Profile;
 use crate::types::model::{Delta, Failure, Model, ModelError, ModelInfo, Request, Sink};
+use crate::types::reply::{Ending, Reply};
 
 /// The model takes more, but on a CPU a longer prompt takes minutes.
+const PROFILE: Profile = Profile {
+    most_tools: Some(8),
+    no_built_in_prompt: true,
+    shapes_without_tools: true,
+    one_at_a_time: true,
+};
 const WINDOW: usize = 8_192;
 const CONFIG: &str = "config.json";
 const TOKENIZER: &str = "tokenizer.json";
@@ -94,7 +102,8 @@ impl Model for LocalModel {
         ModelInfo {
             name: self.source.name.clone(),
             window: Some(WINDOW),
-            small: true,
+            profile: PROFILE,
+            cache_write_ratio: None,
         }
     }
 

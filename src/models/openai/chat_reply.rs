@@ -6,8 +6,8 @@ use serde_json::{Map, Value};
 use super::errors::Refusal;
 use super::stream::Assemble;
 use crate::models::tagged::Splitter;
-use crate::types::message::{Ending, Reply, ToolCall, Usage};
 use crate::types::model::{Delta, Sink};
+use crate::types::reply::{Ending, Reply, ToolCall, Usage};
 use crate::util::json;
 
 const MOST_CALLS: usize = 1_000;
@@ -374,6 +374,8 @@ fn read_usage(usage: &Value) -> Usage {
     let input_tokens = count(&usage["prompt_tokens"]);
     Usage {
         input_tokens,
+        cache_write_tokens: 0,
+        cost_is_estimate: false,
         cached_tokens: count(&usage["prompt_tokens_details"]["cached_tokens"])
             .max(count(&usage["prompt_cache_hit_tokens"])),
         // Some count reasoning only in the total.

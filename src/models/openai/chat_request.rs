@@ -8,8 +8,9 @@ use serde_json::{Map, Value, json};
 use super::Shape;
 use super::quirks::Quirk;
 use crate::models::tagged;
-use crate::types::message::{Ending, Image, Message, Reply, ToolCall};
+use crate::types::message::{Image, Message};
 use crate::types::model::ToolSpec;
+use crate::types::reply::{Ending, Reply, ToolCall};
 use crate::util::text;
 
 const TOOLS_IN_PROMPT: &str = "To call a tool, write only this, once for each call, and wait for the <tool_response>:\n\

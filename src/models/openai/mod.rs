@@ -19,9 +19,9 @@ use reqwest::{Method, RequestBuilder, Url};
 use serde_json::{Value, json};
 
 use crate::config::endpoint::Endpoint;
-use crate::config::file::Api;
-use crate::types::message::{Ending, Reply, Usage};
+use crate::config::sections::model::Api;
 use crate::types::model::{Delta, Failure, Model, ModelError, ModelInfo, Request, Sink};
+use crate::types::reply::{Ending, Reply, Usage};
 use crate::util::net::{self, Http};
 use crate::util::sync::Locked;
 
@@ -232,7 +232,8 @@ impl Model for OpenAi {
                 .clone()
                 .unwrap_or_else(|| "the server's model".into()),
             window: learned.window,
-            small: false,
+            profile: Default::default(),
+            cache_write_ratio: None,
         }
     }
 
@@ -268,7 +269,7 @@ impl Model for OpenAi {
                 quirks: &quirks,
                 extra: &self.endpoint.request,
             };
-            let timing = crate::types::message::Timing::start();
+            let timing = crate::types::reply::Timing::start();
             let refusal = match self.exchange(&shape, &url, sink).await {
                 Ok(reply) => {
                     let via = json!({"url": url.as_str(), "quirks": quirks, "extra": self.endpoint.request});

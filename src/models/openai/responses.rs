@@ -7,8 +7,9 @@ use super::chat_request::{call_id, call_name, spoken};
 use super::errors::Refusal;
 use super::quirks::Quirk;
 use super::stream::Assemble;
-use crate::types::message::{Ending, Image, Message, Reply, ToolCall, Usage};
+use crate::types::message::{Image, Message};
 use crate::types::model::{Delta, Sink};
+use crate::types::reply::{Ending, Reply, ToolCall, Usage};
 
 /// Where a reply's reasoning and message items are kept, to go back as they came.
 pub const ITEMS: &str = "response_items";
@@ -203,6 +204,8 @@ impl Assemble for Assembler {
         let count = |path| last.pointer(path).and_then(Value::as_u64).unwrap_or(0);
         let usage = Usage {
             input_tokens: count("/usage/input_tokens"),
+            cache_write_tokens: 0,
+            cost_is_estimate: false,
             cached_tokens: count("/usage/input_tokens_details/cached_tokens"),
             output_tokens: count("/usage/output_tokens"),
             cost_usd: last["usage"]["cost"].as_f64(),

@@ -9,8 +9,8 @@ use reqwest::{RequestBuilder, Response};
 use sse_stream::SseByteStream;
 
 use super::errors::Refusal;
-use crate::types::message::Reply;
 use crate::types::model::{Delta, Sink};
+use crate::types::reply::Reply;
 use crate::util::net;
 
 const LARGEST_REPLY_MB: usize = 32;

@@ -33,11 +33,6 @@ fn regular_file(path: &Path, cx: &CallContext) -> Result<Metadata> {
     Ok(meta)
 }
 
-/// Where the session notes which version of a file the model has seen.
-fn seen_key(path: &Path) -> String {
-    format!("seen {}", path.display())
-}
-
-fn version(meta: &Metadata) -> Value {
-    format!("{}:{}.{}", meta.len(), meta.mtime(), meta.mtime_nsec()).into()
+fn version(meta: &Metadata) -> String {
+    format!("{}:{}.{}", meta.len(), meta.mtime(), meta.mtime_nsec())
 }

@@ -7,10 +7,10 @@ use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
-use super::{path_of, regular_file, seen_key, version};
-use crate::policy::Effect;
+use super::{path_of, regular_file, version};
 use crate::tool::{CallContext, Exposure, Output, Tool};
 use crate::tools::{number, parameters};
+use crate::types::effect::Effect;
 use crate::types::message::Image;
 use crate::types::model::ToolSpec;
 use crate::workspace::real_path;
@@ -62,7 +62,7 @@ impl Tool for ReadFile {
         } else {
             tokio::task::spawn_blocking(read).await??
         };
-        cx.journal.set_note(&seen_key(&path), version(&meta));
+        cx.scope.journal.note_seen(&path, version(&meta));
         Ok(output)
     }
 }
@@ -95,6 +95,7 @@ impl Page {
                 return Ok(Output {
                     text: format!("An image of {size} bytes."),
                     images: Image::from_bytes(&bytes).into_iter().collect(),
+                    keep: false,
                 });
             }
         }

@@ -14,10 +14,10 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::path_of;
-use crate::policy::Effect;
 use crate::secrets::{self, Secrets};
 use crate::tool::{CallContext, Exposure, Output, Tool};
 use crate::tools::{self, optional_text, parameters};
+use crate::types::effect::Effect;
 use crate::types::model::ToolSpec;
 use crate::util::sync::Locked;
 use crate::util::text;
@@ -91,7 +91,7 @@ impl Tool for SearchFiles {
             .build(tools::text(arguments, "pattern")?);
         let matcher = matcher
             .context("the pattern is not a valid regex; escape characters such as ( [ * with \\")?;
-        let secrets = cx.policy.secrets.clone();
+        let secrets = cx.scope.secrets.clone();
         let for_each_thread = move || {
             let (matcher, secrets) = (matcher.clone(), secrets.clone());
             let mut searcher = SearcherBuilder::new()
@@ -140,7 +140,7 @@ fn excerpt(line: &str, matcher: &grep_regex::RegexMatcher, secrets: &Secrets) ->
         return line.trim_end().to_owned();
     }
     // Before the cut: half a key would not be recognised as a secret.
-    let line = secrets.redact(line.trim_end());
+    let line = secrets.scrub(line.trim_end());
     let start = matcher
         .find(line.as_bytes())
         .ok()
@@ -231,8 +231,10 @@ impl Walk {
     where
         D: FnMut(&DirEntry, &Path, usize) -> Option<String> + Send,
     {
-        let (workspace, sees_secrets) =
-            (self.cx.policy.workspace.clone(), self.cx.policy.has("all"));
+        let (workspace, sees_secrets) = (
+            self.cx.scope.workspace.clone(),
+            self.cx.scope.has(&crate::types::rights::Right::All),
+        );
         let mut builder = WalkBuilder::new(&self.root);
         builder.hidden(false).require_git(false).max_depth(depth);
         builder.filter_entry(move |entry| {

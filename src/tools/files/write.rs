@@ -9,16 +9,16 @@ use async_trait::async_trait;
 use memchr::memmem;
 use serde_json::{Value, json};
 
-use super::{path_of, regular_file, seen_key, version};
-use crate::policy::Effect;
+use super::{path_of, regular_file, version};
 use crate::secrets::MARK;
-use crate::session::SAW_REDACTION;
+use crate::types::effect::Effect;
+
 use crate::tool::{CallContext, Exposure, Output, Tool};
 use crate::tools::{parameters, text};
 use crate::types::model::ToolSpec;
 use crate::util::disk;
+use crate::workspace::change::Change;
 use crate::workspace::real_path;
-use crate::workspace::undo::Change;
 
 const BOM: &[u8] = "\u{feff}".as_bytes();
 const LARGEST: u64 = 64 << 20;
@@ -82,8 +82,8 @@ type Rewrite = fn(Option<&[u8]>, &Value) -> Result<Vec<u8>>;
 
 fn declare(arguments: &Value, cx: &CallContext, rewrite: Rewrite) -> Result<Effect> {
     let (path, workspace) = (real_path(&path_of(arguments, cx)), cx.workspace());
-    let off_limits =
-        (workspace.is_secret(&path) || !workspace.contains(&path)) && !cx.policy.has("all");
+    let off_limits = (workspace.is_secret(&path) || !workspace.contains(&path))
+        && !cx.scope.has(&crate::types::rights::Right::All);
     match plan(arguments, cx, rewrite) {
         // Whether some text occurs in a file that may not be read is itself a secret.
         Err(_) if off_limits => Ok(Effect::Write(Change {
@@ -109,7 +109,7 @@ fn plan(arguments: &Value, cx: &CallContext, rewrite: Rewrite) -> Result<Change>
     let marks = |bytes: &[u8]| memmem::find_iter(bytes, MARK).count();
     let old = String::from_utf8_lossy(before.as_deref().unwrap_or_default());
     if marks(&after) > marks(old.as_bytes())
-        && (cx.journal.note(SAW_REDACTION).is_some() || cx.policy.secrets.are_in(&old))
+        && (cx.scope.masks.count() > 0 || cx.scope.secrets.found_in(&old))
     {
         bail!(
             "{MARK} stands for a secret, which writing the mark would destroy; edit the text around it, or copy with a command"
@@ -140,12 +140,12 @@ fn present_content(path: &Path, cx: &CallContext) -> Result<Vec<u8>> {
         "the file is marked read-only"
     );
     // Noted now if the model never read it, so that a change while the user looks at the diff is noticed too.
-    let seen = cx.journal.note(&seen_key(path));
+    let seen = cx.scope.journal.seen_version(path);
     ensure!(
         seen.is_none_or(|seen| seen == version(&meta)),
         "the file has changed since you read it; read it again first"
     );
-    cx.journal.set_note(&seen_key(path), version(&meta));
+    cx.scope.journal.note_seen(path, version(&meta));
     let content = fs::read(path)?;
     ensure!(
         !content.starts_with(&[0xff, 0xfe]) && !content.starts_with(&[0xfe, 0xff]),
@@ -162,8 +162,9 @@ fn apply(change: Change, cx: &CallContext) -> Result<Output> {
         .map_or(Ok(()), |folder| Ok(fs::create_dir_all(folder)?))
         .and_then(|()| disk::replace(&change.path, &change.after, disk::ORDINARY));
     written.with_context(|| format!("cannot write {shown}"))?;
-    cx.journal
-        .set_note(&seen_key(&change.path), version(&change.path.metadata()?));
+    cx.scope
+        .journal
+        .note_seen(&change.path, version(&change.path.metadata()?));
     let endings = if uses_crlf(&change.after) {
         ", CRLF line endings"
     } else {

@@ -1,0 +1,3 @@
+//! Documents as text.
+
+pub mod worker;

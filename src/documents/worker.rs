@@ -1,0 +1,3 @@
+//! The process that parses a document.
+
+pub fn run_if_asked() {}

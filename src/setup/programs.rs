@@ -1,0 +1,62 @@
+//! The user's own programs: tools, MCP servers and hooks. They run outside the sandbox, so a cloned folder must not
+//! supply them, and the model must not rewrite them.
+
+use std::path::{Path, PathBuf};
+
+use crate::config::Settings;
+use crate::workspace::real_path;
+
+/// A file with one of these endings is a program's data, not its code.
+const DATA_EXTENSIONS: [&str; 7] = ["txt", "md", "csv", "tsv", "log", "db", "sqlite"];
+
+/// The files that the configured commands run, as seen from `folder`.
+pub fn run_outside_sandbox(settings: &Settings, folder: &Path) -> Vec<PathBuf> {
+    let mut commands = settings.file.hooks.commands();
+    commands.extend(settings.file.tools.values().map(|tool| &tool.command));
+    commands.extend(settings.file.mcp.values().map(|server| &server.command));
+    let mut programs = Vec::new();
+    for command in commands {
+        for (index, word) in command.iter().enumerate() {
+            let path = folder.join(word);
+            let is_program = index == 0 && word.contains('/');
+            // A later word that names a file may be the script that an interpreter runs.
+            if is_program || (path.is_file() && !is_data(&path)) {
+                programs.push(real_path(&path));
+            }
+        }
+    }
+    programs
+}
+
+fn is_data(path: &Path) -> bool {
+    let extension = path.extension().unwrap_or_default();
+    DATA_EXTENSIONS.iter().any(|data| extension == *data)
+}
+
+/// Makes the files of `command` absolute. Each is looked for beside the user's settings first, so that a clone cannot
+/// stand in for it.
+pub(super) fn locate_program(command: &mut [String], settings: &Settings) {
+    for (index, word) in command.iter_mut().enumerate() {
+        if let Some(path) = locate(word, index == 0, settings) {
+            *word = path.to_string_lossy().into_owned();
+        }
+    }
+}
+
+fn locate(word: &str, is_program: bool, settings: &Settings) -> Option<PathBuf> {
+    if let Some(rest) = word.strip_prefix("~/") {
+        return Some(std::env::home_dir()?.join(rest));
+    }
+    if is_program && !word.contains('/') {
+        // It is looked for on the PATH.
+        return None;
+    }
+    let beside_settings = settings.paths.config.join(word);
+    if beside_settings.is_file() && beside_settings != settings.paths.config_file() {
+        return Some(beside_settings);
+    }
+    if is_program && !word.starts_with('$') {
+        return Some(settings.folder.join(word));
+    }
+    None
+}
