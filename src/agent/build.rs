@@ -26,6 +26,7 @@ impl Agent {
             checks: Vec::new(),
             hooks: Vec::new(),
             recall: None,
+            fold_reader: None,
             limits: Limits::default(),
             scope_config,
         }
@@ -97,6 +98,16 @@ impl Agent {
     pub(crate) fn with_recall(&self, recall: Option<Arc<dyn Recall>>) -> Self {
         Self {
             recall,
+            ..self.clone()
+        }
+    }
+
+    /// A copy that folds old steps, and offers `reader` to get them back.
+    pub(crate) fn with_folding(&self, reader: impl Tool + 'static) -> Self {
+        let fold_reader = Some(reader.spec().name);
+        self.register(reader);
+        Self {
+            fold_reader,
             ..self.clone()
         }
     }

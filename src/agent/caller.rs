@@ -86,7 +86,7 @@ impl Caller for Agent {
     }
 
     fn offered_tools(&self, scope: &Scope) -> Vec<Arc<ToolSpec>> {
-        let found = scope.journal.state().found_tools.clone();
+        let found = scope.journal.model_state().found_tools.clone();
         self.tools.offer(&self.model.info().profile, &found)
     }
 

@@ -8,7 +8,7 @@ use anyhow::{Result, anyhow, bail};
 use serde_json::Value;
 
 use super::hook::Hook;
-use super::{Agent, checkpoint};
+use super::{Agent, checkpoint, fold};
 use crate::policy::{self, AllowedBy, Denied, Verdict};
 use crate::secrets::Scanned;
 use crate::session::state::Update;
@@ -73,15 +73,29 @@ fn ready_and_effect(agent: &Agent, cx: &CallContext) -> Result<(Ready, Effect)> 
         .ok_or_else(|| unknown_tool(agent, cx))?;
     let arguments = valid_arguments(&cx.call, &entry)?;
     let effect = entry.tool.effect(&arguments, cx)?;
-    // A write puts each secret back in its own file. Anywhere else, a mask would be taken for the value.
-    if !matches!(effect, Effect::Write(_))
-        && let Some(mask) = cx.scope.masks.mask_in(&arguments.to_string())
-    {
+    refuse_stand_ins(&arguments, &effect, cx)?;
+    Ok((Ready { entry, arguments }, effect))
+}
+
+/// A model may copy a mark that stands for a secret or for folded text, as if it were that text.
+fn refuse_stand_ins(arguments: &Value, effect: &Effect, cx: &CallContext) -> Result<()> {
+    let text = arguments.to_string();
+    let is_write = matches!(effect, Effect::Write(_));
+    // A write puts each secret back in its own file, or fails.
+    if !is_write && let Some(mask) = cx.scope.masks.mask_in(&text) {
         bail!(
             "not run: {mask} stands for a secret, and is put back only by an edit of the file that it came from"
         );
     }
-    Ok((Ready { entry, arguments }, effect))
+    let folded = cx.scope.journal.model_state().folded.len();
+    if let Some(mark) = fold::mark_in(&text, folded)
+        && !policy::is_read_only(effect, &cx.scope, &cx.run)
+    {
+        bail!(
+            "not run: {mark} stands for text that was left out, which this would lose; write the text itself"
+        );
+    }
+    Ok(())
 }
 
 fn unknown_tool(agent: &Agent, cx: &CallContext) -> anyhow::Error {

@@ -6,6 +6,7 @@ pub mod check;
 pub mod checkpoint;
 mod compact;
 mod dispatch;
+mod fold;
 mod gate;
 pub mod hook;
 mod long_input;
@@ -49,6 +50,8 @@ pub struct Agent {
     checks: Vec<Arc<dyn Check>>,
     hooks: Vec<Arc<dyn Hook>>,
     recall: Option<Arc<dyn Recall>>,
+    /// The tool that gives back a folded call. With none, nothing is folded.
+    fold_reader: Option<String>,
     limits: Limits,
     scope_config: ScopeConfig,
 }

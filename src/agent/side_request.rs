@@ -53,9 +53,19 @@ pub(super) fn relay(news: Delta, scope: &Scope, cx: &Context) {
 }
 
 fn record(purpose: &str, reply: Reply, estimated_tokens: usize, scope: &Scope, cx: &Context) {
-    cx.charge(reply.usage, estimated_tokens);
+    charge(&reply, estimated_tokens, scope, cx);
     scope.journal.write(Record::Aside {
         purpose: purpose.into(),
         reply,
     });
+}
+
+/// Counts a reply against the run's bounds, and in the log that `agent usage` reads.
+pub(super) fn charge(reply: &Reply, estimated_tokens: usize, scope: &Scope, cx: &Context) {
+    cx.charge(reply.usage, estimated_tokens);
+    if let Some(usage_log) = &scope.usage_log
+        && let Err(error) = usage_log.add(reply)
+    {
+        log::debug!("cannot add to the log of usage: {error}");
+    }
 }

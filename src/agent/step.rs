@@ -29,6 +29,7 @@ impl Turn<'_> {
     pub(super) async fn ask_model(&mut self) -> Result<Step, Stop> {
         let claim = self.cx.claim_step(&self.agent.limits)?;
         self.take_typed_messages();
+        self.fold_if_worthwhile();
         let preamble = self.preamble();
         self.set_preamble(preamble);
         self.fit_window().await?;
@@ -42,7 +43,7 @@ impl Turn<'_> {
             0 => self.session.tokens() + estimate_tokens(&reply.text),
             _ => 0,
         };
-        self.cx.charge(reply.usage, estimate);
+        side_request::charge(&reply, estimate, &self.scope, &self.cx);
         self.replied_by = Some(reply.model.clone());
         let is_cut_short = reply.ending == Ending::CutOff && reply.calls.is_empty();
         let step = Step {

@@ -16,7 +16,7 @@ use crate::types::context::Context;
 use crate::types::event::Event;
 use crate::types::input::Input;
 use crate::types::message::{CallStatus, Message, ToolResult, User};
-use crate::types::model::Preamble;
+use crate::types::model::{Preamble, turn_start};
 use crate::types::outcome::{CallSummary, Outcome, Stop};
 use crate::types::reply::{Ending, Reply, Timing, ToolCall};
 use crate::util::sync::Locked;
@@ -79,18 +79,15 @@ impl<'a> Turn<'a> {
         }
     }
 
-    /// The results of this question's calls, in order.
+    /// The results of this question's calls in order, less those that were folded.
     pub fn results(&self) -> impl Iterator<Item = &ToolResult> {
-        self.messages().iter().filter_map(|message| match message {
-            Message::Tool(result) => Some(result),
-            _ => None,
-        })
+        self.messages().iter().filter_map(Message::as_result)
     }
 
     /// The question and all that came after it.
     pub fn messages(&self) -> &[Message] {
         let all = self.session.messages();
-        &all[crate::types::model::turn_start(all).unwrap_or(0)..]
+        &all[turn_start(all).unwrap_or(0)..]
     }
 
     pub(crate) fn call_context(&self) -> CallContext {

@@ -25,6 +25,8 @@ pub struct File {
     pub small_model: Option<String>,
     pub embedding_model: Option<String>,
     pub fallback: Option<Vec<String>>,
+    /// False to keep old steps whole until the window is full.
+    pub fold: Option<bool>,
     pub allow: Vec<String>,
     pub models: BTreeMap<String, ModelEntry>,
     pub tools: BTreeMap<String, ToolEntry>,
@@ -104,6 +106,7 @@ impl File {
         self.small_model = nearer.small_model.or(self.small_model.take());
         self.embedding_model = nearer.embedding_model.or(self.embedding_model.take());
         self.fallback = nearer.fallback.or(self.fallback.take());
+        self.fold = nearer.fold.or(self.fold);
         self.allow.extend(nearer.allow);
         self.models.extend(nearer.models);
         self.tools.extend(nearer.tools);

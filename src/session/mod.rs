@@ -8,6 +8,9 @@ pub mod scope;
 pub mod state;
 pub mod store;
 pub mod undo;
+pub mod usage;
+
+use std::ops::Range;
 
 pub use journal::Journal;
 use record::{Line, Record};
@@ -37,6 +40,8 @@ pub struct Session {
     /// Made when an agent first works on the session.
     scope: Option<Scope>,
     counted: Option<Counted>,
+    /// Where each fold ends, as a count of messages.
+    folds: Vec<usize>,
     /// The last question has had no ending yet.
     is_open: bool,
 }
@@ -63,7 +68,7 @@ impl Session {
         Request {
             preamble: &self.preamble,
             messages: &self.messages,
-            folds: &[],
+            folds: &self.folds,
         }
     }
 
@@ -124,6 +129,7 @@ impl Session {
                 self.history()
                     .splice(..before, [Message::User(User::agent_note(text))]);
             }
+            Record::Fold { from, to, text } => self.fold(from..to, text),
             Record::SetAside { position, text } => {
                 if let Some(Message::User(user)) = self.history().get_mut(position) {
                     user.text = text;
@@ -135,10 +141,38 @@ impl Session {
         }
     }
 
-    /// The messages, for a change after which the provider's count no longer holds.
+    /// The messages, for a change after which the provider's count and cache no longer hold.
     fn history(&mut self) -> &mut Vec<Message> {
         self.counted = None;
+        self.folds.clear();
         &mut self.messages
+    }
+
+    /// Moves these steps to where the model can ask for them, and leaves `text` in their place.
+    fn fold(&mut self, steps: Range<usize>, text: Scanned) {
+        // A file that was edited by hand may name messages that are not there.
+        if self.messages.get(steps.clone()).is_none() {
+            return;
+        }
+        self.counted = None;
+        self.folds.retain(|end| *end <= steps.start);
+        self.folds.push(steps.start + 1);
+        let mut calls = Vec::new();
+        let mut results = Vec::new();
+        for message in self
+            .messages
+            .splice(steps, [Message::User(User::agent_note(text))])
+        {
+            match message {
+                Message::Assistant(reply) => calls.extend(reply.calls),
+                Message::Tool(result) => results.push(result),
+                Message::User(_) => {}
+            }
+        }
+        self.journal
+            .model_state()
+            .folded
+            .extend(calls.into_iter().zip(results));
     }
 
     fn count_in(&self, reply: &Reply) -> Option<Counted> {

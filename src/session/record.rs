@@ -55,6 +55,12 @@ pub enum Record {
         before: usize,
         text: Scanned,
     },
+    /// `text` stands for the steps from `from` up to `to`, which can be read again.
+    Fold {
+        from: usize,
+        to: usize,
+        text: Scanned,
+    },
     /// A message too long for the window is replaced by a pointer to a temporary file.
     SetAside {
         position: usize,

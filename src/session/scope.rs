@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use super::journal::Journal;
 use super::state::Update;
+use super::usage::UsageLog;
 use crate::sandbox::{self, Sandbox};
 use crate::secrets::{Masks, Scanned, Secrets};
 use crate::types::rights::{Right, Rights};
@@ -25,6 +26,7 @@ pub struct ScopeConfig {
     pub(crate) data: Option<PathBuf>,
     /// False where the user chose to save nothing.
     pub(crate) can_undo: bool,
+    pub(crate) usage_log: Option<UsageLog>,
 }
 
 impl ScopeConfig {
@@ -44,6 +46,7 @@ impl ScopeConfig {
             secrets: Arc::new(secrets),
             data: None,
             can_undo: false,
+            usage_log: None,
         }
     }
 }
@@ -64,6 +67,7 @@ pub struct Scope {
     pub masks: Arc<Masks>,
     mask_salt: u64,
     pub checkpoints: Arc<Checkpoints>,
+    pub usage_log: Option<UsageLog>,
     /// The log and the state, such as the plan and the files that this model has seen.
     pub journal: Journal,
 }
@@ -88,6 +92,7 @@ impl Scope {
             masks: Arc::new(Masks::new(config.secrets.clone(), mask_salt, reveal)),
             mask_salt,
             checkpoints: Arc::new(checkpoints),
+            usage_log: config.usage_log.clone(),
             journal,
         }
     }

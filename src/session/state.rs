@@ -5,6 +5,8 @@ use std::collections::{HashMap, HashSet};
 use reqwest::Url;
 use serde::{Deserialize, Serialize};
 
+use crate::types::message::ToolResult;
+use crate::types::reply::ToolCall;
 use crate::util::text;
 
 /// The state that an agent shares with its sub-agents.
@@ -14,8 +16,7 @@ pub struct State {
     allowed_urls: HashSet<String>,
     /// The model has seen text that the user did not write, and that could be steering it.
     pub has_read_outside_content: bool,
-    /// The tools that the finder has turned up, the newest last.
-    pub found_tools: Vec<String>,
+
     pub plan: Option<String>,
     /// The server refused the last question for what it says.
     pub question_refused: bool,
@@ -28,6 +29,10 @@ pub struct State {
 pub struct ModelState {
     /// The version of each file that this model has seen.
     pub seen_files: HashMap<String, String>,
+    /// The tools that were added to its requests, the newest last.
+    pub found_tools: Vec<String>,
+    /// The calls that were folded, oldest first.
+    pub folded: Vec<(ToolCall, ToolResult)>,
     /// The lines that end the system prompt. They never change, so that the provider's cache keeps hitting.
     pub first_situation: Option<Vec<String>>,
     /// The same lines as the model was last told them.
@@ -70,7 +75,7 @@ impl State {
         match update {
             Update::AllowedUrl(hash) => self.allowed_urls.insert(hash),
             Update::ReadOutsideContent => set(&mut self.has_read_outside_content, true),
-            Update::FoundTools(names) => set(&mut self.found_tools, names),
+            Update::FoundTools(names) => set(&mut model.found_tools, names),
             Update::Plan(plan) => set(&mut self.plan, Some(plan)),
             Update::QuestionRefused(refused) => set(&mut self.question_refused, refused),
             Update::MaskSalt(salt) => set(&mut self.mask_salt, Some(salt)),

@@ -21,6 +21,7 @@ use crate::memory::Memory;
 use crate::session::Session;
 use crate::session::scope::ScopeConfig;
 use crate::session::store::Store;
+use crate::session::usage::UsageLog;
 use crate::trace::otlp::Exporter;
 use crate::types::context::Context;
 use crate::types::input::Input;
@@ -103,6 +104,9 @@ impl App {
             settings.environment.get("AGENT_WEATHER_URL"),
         );
         agent.register(roles::delegate_tool(&settings, &http, None, &notice));
+        if settings.file.fold.unwrap_or(true) {
+            agent = agent.with_folding(tools::folded::ReadFolded);
+        }
         let mut memory = None;
         if purpose != Purpose::Strangers {
             let opened = Arc::new(extensions::open_memory(&settings, &http)?);
@@ -172,6 +176,12 @@ pub fn session_store(settings: &Settings, terminal: bool) -> Store {
     }
 }
 
+pub fn usage_log(settings: &Settings) -> UsageLog {
+    UsageLog {
+        folder: settings.paths.data.join("usage"),
+    }
+}
+
 /// What each session in `folder` starts with.
 pub fn scope_config(settings: &Settings, folder: &Path) -> Result<ScopeConfig> {
     let paths = &settings.paths;
@@ -190,6 +200,7 @@ pub fn scope_config(settings: &Settings, folder: &Path) -> Result<ScopeConfig> {
 
     let workspace = Arc::new(workspace);
     let sandbox = sandbox::Config::new(workspace.clone(), environment, Some(paths.data.clone()));
+    let saves = !settings.options.no_session;
     Ok(ScopeConfig {
         user: None,
         rights: settings.rights()?,
@@ -197,7 +208,8 @@ pub fn scope_config(settings: &Settings, folder: &Path) -> Result<ScopeConfig> {
         secrets: settings.secrets.clone(),
         sandbox: Arc::new(sandbox),
         data: Some(paths.data.clone()),
-        can_undo: !settings.options.no_session,
+        can_undo: saves,
+        usage_log: saves.then(|| usage_log(settings)),
     })
 }
 

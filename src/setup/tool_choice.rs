@@ -40,11 +40,13 @@ pub fn apply(agent: Agent, settings: &Settings) -> Result<Agent> {
     Ok(only(&agent, wanted))
 }
 
-/// A copy of `agent` with the `wanted` tools and MCP servers, and the tools that only serve those.
+/// A copy of `agent` with the `wanted` tools and MCP servers, and the finder in case they are many.
 pub fn only(agent: &Agent, wanted: &[String]) -> Agent {
     agent.with_tools(|name| {
-        let exposure = agent.tools().get(name).map(|entry| entry.tool.exposure());
-        let serves_others = matches!(exposure, Some(Exposure::Finder | Exposure::OnRequest));
-        is_among(name, wanted) || (serves_others && !wanted.is_empty())
+        let is_finder = agent
+            .tools()
+            .get(name)
+            .is_some_and(|entry| entry.tool.exposure() == Exposure::Finder);
+        is_among(name, wanted) || (is_finder && !wanted.is_empty())
     })
 }

@@ -121,7 +121,7 @@ impl CallContext {
         {
             return;
         }
-        let mut found = self.scope.journal.state().found_tools.clone();
+        let mut found = self.scope.journal.model_state().found_tools.clone();
         found.retain(|earlier| earlier != name);
         found.push(name.to_owned());
         self.scope.journal.update(Update::FoundTools(found));

@@ -89,11 +89,16 @@ impl Registry {
         entries
     }
 
-    /// A registry of its own with the tools that `keep` accepts.
+    /// A registry of its own with the tools that `keep` accepts. Unless that is none, the tools that are offered on
+    /// request stay too, since they only serve the others.
     pub fn subset(&self, keep: impl Fn(&str) -> bool) -> Self {
         let mut tools = self.tools.locked().clone();
+        let keeps_any = tools.keys().any(|name| keep(name));
+        let stays = |entry: &Entry| {
+            keep(&entry.spec.name) || (keeps_any && entry.tool.exposure() == Exposure::OnRequest)
+        };
         let mut narrowed = HashSet::clone(&self.narrowed);
-        for (_, left_out) in tools.extract_if(|name, _| !keep(name)) {
+        for (_, left_out) in tools.extract_if(|_, entry| !stays(entry)) {
             narrowed.extend(left_out.source.clone());
         }
         Self {
@@ -111,8 +116,12 @@ impl Registry {
                 .filter(|entry| entry.tool.exposure() == exposure);
             matching.map(|entry| entry.spec.clone()).collect()
         };
+        let on_request = exposed_as(Exposure::OnRequest);
         let mut offer = exposed_as(Exposure::Basic);
-        if profile.most_tools.is_none_or(|most| entries.len() <= most) {
+        if profile
+            .most_tools
+            .is_none_or(|most| entries.len() - on_request.len() <= most)
+        {
             offer.extend(exposed_as(Exposure::Advanced));
         }
 
@@ -132,7 +141,7 @@ impl Registry {
                 offer.extend(own.iter().find(|spec| spec.name == *name).cloned());
             }
         }
-        let on_request = exposed_as(Exposure::OnRequest);
+
         offer.extend(
             on_request
                 .into_iter()

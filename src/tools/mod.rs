@@ -7,6 +7,7 @@ pub mod delegate;
 mod fetch;
 mod files;
 mod finder;
+pub mod folded;
 mod http;
 mod jobs;
 mod plan;

@@ -20,6 +20,15 @@ pub enum Message {
     Tool(ToolResult),
 }
 
+impl Message {
+    pub(crate) fn as_result(&self) -> Option<&ToolResult> {
+        match self {
+            Self::Tool(result) => Some(result),
+            _ => None,
+        }
+    }
+}
+
 /// What the user said, or what the agent said in the user's place.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct User {

@@ -29,6 +29,7 @@ mod secrets;
 mod serve;
 mod sessions;
 mod settings;
+mod situation;
 mod structure;
 mod support;
 mod terminal;

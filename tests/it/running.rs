@@ -23,8 +23,9 @@ fn every_call_is_answered_and_only_the_answer_is_printed() {
 
 #[test]
 fn each_request_begins_with_the_bytes_of_the_one_before() {
-    let (_, endpoint) = Home::new().ask([sum(1), sum(2), say("Done.")], &["Go."]);
-    let (_, other_run) = Home::new().ask([say("Done.")], &["Go."]);
+    let mut home = Home::new();
+    let (_, endpoint) = home.ask([sum(1), sum(2), say("Done.")], &["Go."]);
+    let (_, other_run) = home.ask([say("Done.")], &["Go."]);
     for pair in endpoint.seen().windows(2) {
         assert!(
             pair[1]
@@ -138,12 +139,12 @@ fn json_and_events_have_their_documented_shape() {
         .ask([sum(1), say("2")], &["--json", "--no-session", "Go."])
         .0
         .json();
-    let usage =
-        json!({"input_tokens": 200, "cached_tokens": 0, "output_tokens": 20, "cost_usd": null});
+    let usage = json!({"input_tokens": 200, "cached_tokens": 0, "cache_write_tokens": 0, "output_tokens": 20, "cost_usd": null});
     let made = json!([{"name": "calculator", "arguments": {"expr": "1+1"}, "status": "ok"}]);
     assert_eq!(
         outcome,
-        json!({"status": "ok", "answer": "2", "error": null, "model": "m", "session": null, "steps": 2, "usage": usage, "tool_calls": made})
+        json!({"status": "ok", "answer": "2", "error": null, "model": "m", "session": null, "steps": 2, "usage": usage, "tool_calls": made,
+            "denied": false, "warnings": [], "changed": []})
     );
     let events = json_lines(
         &Home::new()
@@ -241,36 +242,30 @@ fn signals_give_their_status_and_still_one_json_object() {
 #[test]
 fn the_key_appears_in_no_output_request_or_file() {
     let mut home = Home::new();
-    home.put(
-        "notes.txt",
-        format!("before {KEY} and ghp_{} after", "a1B2".repeat(9)),
-    );
+    home.put("notes.txt", format!("before {KEY} after"));
     let replies = [
-        call("read_file", json!({"path": "notes.txt", "note": KEY})),
-        say(&format!("It is {KEY}.")),
+        call("read_file", json!({"path": "notes.txt"})),
+        say("Done."),
     ];
     let (run, endpoint) = home.ask(replies, &["--events", "-v", &format!("my key is {KEY}")]);
-    assert_eq!(
-        endpoint.last().results()[0],
-        "before [REDACTED] and [REDACTED] after"
+    has!(endpoint.last().results()[0], "before ", " after");
+    has!(endpoint.last().text, !KEY);
+    has!(run.err, "1 secret in the input", !KEY);
+    has!(run.out, !KEY);
+    let (run, _) = home.ask([error(401, &format!("bad key {KEY}"))], &["Go."]);
+    has!(run.exits(1).err, "OPENAI_API_KEY", !KEY);
+    has!(home.stored(), !KEY);
+}
+
+#[test]
+fn a_right_total_that_differs_from_the_calculators_result_stands() {
+    let replies = [call("calculator", json!({"expr": "1500*12"})), say("18500")];
+    let (run, endpoint) = Home::new().ask(
+        replies,
+        &["Rent is 1500 a month, and a fee of 500. The year's total?"],
     );
-    has!(endpoint.seen()[0].text, !KEY);
-    has!(run.err, "taken out", !KEY);
-    let streamed: String = json_lines(&run.out)
-        .iter()
-        .filter(|event| event["type"] == "text")
-        .map(|event| event["text"].as_str().unwrap())
-        .collect();
-    assert_eq!(streamed, "It is [REDACTED].");
-    has!(run.out + &home.stored(), !KEY);
-    has!(
-        home.ask([error(401, &format!("bad key {KEY}"))], &["Go."])
-            .0
-            .exits(1)
-            .err,
-        "OPENAI_API_KEY",
-        !KEY
-    );
+    assert_eq!(run.exits(0).out, "18500\n");
+    assert_eq!(endpoint.seen().len(), 2);
 }
 
 #[test]

@@ -78,7 +78,7 @@ fn the_first_released_format_opens_and_a_later_one_is_refused() {
     has!(sent.text, "六乘七", "thought-1", "It is 42.");
     home.put(
         "../home/agent/sessions/s.jsonl",
-        saved.replacen(r#""version":1"#, r#""version":2"#, 1),
+        saved.replacen(r#""version":1"#, r#""version":3"#, 1),
     );
     has!(
         home.ask([say("x")], &["--session", "s", "Go."])
@@ -86,6 +86,36 @@ fn the_first_released_format_opens_and_a_later_one_is_refused() {
             .exits(1)
             .err,
         "newer agent"
+    );
+}
+
+#[test]
+fn the_notes_of_the_first_format_become_state() {
+    let mut home = Home::new();
+    let page = Endpoint::answering(|_| body(200, "text/plain", "the page"));
+    let saved = include_str!("../formats/session-1-notes.jsonl")
+        .replace("/project", home.work.to_str().unwrap())
+        .replace("http://127.0.0.1:9", &page.url);
+    home.put("../home/agent/sessions/s.jsonl", saved);
+    home.put("a.txt", "changed since it was read");
+    let tool = |number| format!("[tools.t{number}]\ndescription = 'A tool'\ncommand = ['true']\n");
+    home.configure(&(0..22).map(tool).collect::<String>());
+    let replies = [
+        call("fetch_url", json!({"url": format!("{}/typed", page.url)})),
+        call("write_file", json!({"path": "a.txt", "content": "lost"})),
+        call("remember", json!({"text": "planted"})),
+        say("Done."),
+    ];
+    let (_, endpoint) = home.ask(replies, &["--session", "s", "--allow", "write", "Go."]);
+    assert!(endpoint.seen()[0].tools().contains(&"t7"));
+    let results = endpoint.last().results();
+    has!(results[3], "the page");
+    has!(results[4], "changed");
+    assert_eq!(home.read("a.txt"), "changed since it was read");
+    has!(results[5], "Denied", "outside content");
+    has!(
+        home.run(&["sessions", "show", "s", "--json"]).out,
+        r#"{"plan":"[ ] ship it"}"#
     );
 }
 
@@ -132,7 +162,7 @@ fn a_session_cut_at_any_byte_resumes_with_every_finished_step() {
         );
         assert_eq!(
             json_lines(&std::fs::read_to_string(file).unwrap())[0]["version"],
-            1
+            2
         );
     }
     for (cut, sent) in endpoint.seen().iter().enumerate() {
