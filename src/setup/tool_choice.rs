@@ -25,9 +25,8 @@ pub fn apply(agent: Agent, settings: &Settings) -> Result<Agent> {
             && !is_known(&name)
         {
             let nearest = text::did_you_mean(&name, names.iter().copied().chain(GENERAL_RIGHTS));
-            bail!(
-                "--allow takes read, write, net, net:HOST, secrets, all or a tool's name, not `{name}`.{nearest}"
-            );
+            let rights = GENERAL_RIGHTS.join(", ");
+            bail!("--allow takes {rights}, net:HOST or a tool's name, not `{name}`.{nearest}");
         }
     }
     let Some(wanted) = &settings.options.tools else {

@@ -9,7 +9,7 @@ use reqwest::Url;
 use serde::{Serialize, Serializer};
 
 /// The words that name a right, and so cannot name a tool.
-pub const GENERAL_RIGHTS: [&str; 5] = ["read", "write", "net", "secrets", "all"];
+pub const GENERAL_RIGHTS: [&str; 6] = ["read", "write", "net", "secrets", "large-files", "all"];
 
 /// One thing that may be done without asking.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,6 +24,8 @@ pub enum Right {
     Host(Host),
     /// See the workspace's secrets, with the sandbox still on.
     Secrets,
+    /// Change files that are too large for a checkpoint, which then cannot be undone.
+    Large,
     /// Anything, with no sandbox.
     All,
     /// Call this tool, or any tool of this MCP server.
@@ -87,6 +89,7 @@ impl FromStr for Right {
             "write" => Self::Write,
             "net" => Self::Net,
             "secrets" => Self::Secrets,
+            "large-files" => Self::Large,
             "all" => Self::All,
             other => match other.strip_prefix("net:") {
                 Some(host) => Self::Host(host.parse()?),
@@ -104,6 +107,7 @@ impl fmt::Display for Right {
             Self::Net => f.write_str("net"),
             Self::Host(host) => write!(f, "net:{host}"),
             Self::Secrets => f.write_str("secrets"),
+            Self::Large => f.write_str("large-files"),
             Self::All => f.write_str("all"),
             Self::Tool(name) => f.write_str(name),
         }

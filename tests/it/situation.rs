@@ -167,11 +167,11 @@ fn usage_sums_runs_and_batches_by_day_and_model() {
 fn the_debug_log_gives_reasons_and_no_secret() {
     let mut home = Home::new();
     let replies = || [call(KEY, json!({})), say("Done.")];
-    has!(home.ask(replies(), &["-q", "Go."]).0.err, !"agent::gate");
+    has!(home.ask(replies(), &["-q", "Go."]).0.err, !"gate]");
     home.set("AGENT_LOG", "debug");
     has!(
         home.ask(replies(), &["-q", "Go."]).0.err,
-        "agent::gate]",
+        "gate]",
         "there is no tool",
         !KEY
     );
