@@ -10,15 +10,15 @@ use clap::Subcommand;
 use super::exit::{SUCCESS, misuse};
 use super::flags::{Common, ModelFlags};
 use super::{
-    acp, ask, batch, completions, doctor, eval, manual, mcp, memory, models, serve, sessions,
-    tools, trust, undo, usage,
+    acp, ask, batch, command, completions, doctor, eval, init, manual, mcp, memory, models, run,
+    serve, sessions, tools, trust, undo, usage,
 };
 use crate::sys::signals;
 use crate::ui;
 
 pub const EXAMPLES: &str = "Examples:
   agent                                     talk in the REPL
-  agent ask --local \"What is 123*456?\"      no key needed
+  agent --local \"What is 123*456?\"          one answer; no key needed
   git diff | agent ask \"Write a commit message\"
   agent ask --allow write --check \"cargo test\" \"Fix the failing test\"
   agent ask --schema 'name, age int' \"Ada is 36\"
@@ -30,6 +30,10 @@ Exit status: 0 a complete answer, 1 failure, 2 wrong usage or settings, 3 a boun
 // Only the chosen command's options are built.
 #[derive(Subcommand)]
 #[command(defer = true)]
+#[allow(
+    clippy::enum_variant_names,
+    reason = "one of the commands is called `command`"
+)]
 pub enum Command {
     /// Answer one question, from the arguments and standard input
     #[command(after_help = EXAMPLES)]
@@ -39,6 +43,12 @@ pub enum Command {
         #[command(flatten)]
         flags: ask::Flags,
     },
+    /// Answer a prompt that is saved in a file
+    Run(run::Flags),
+    /// Write a shell command for this system, and never run it
+    Command(command::Flags),
+    /// Print the keys that put `agent command` on a shell's prompt line
+    Init(init::Flags),
     /// Answer a prompt for each line, JSON line or CSV row
     Batch(batch::Flags),
     /// Score a set of test cases
@@ -99,6 +109,9 @@ pub async fn dispatch(
     let succeeded = |()| SUCCESS;
     match command {
         Command::Ask { prompt, flags } => ask::run(Some(prompt), flags, common).await,
+        Command::Run(flags) => run::run(flags, common).await,
+        Command::Command(flags) => command::run(flags, common).await,
+        Command::Init(flags) => init::run(flags).map(succeeded),
         Command::Serve(flags) => serve::run(flags, common).await,
         Command::Batch(flags) => stoppable(batch::run(flags, common)).await,
         Command::Eval(flags) => stoppable(eval::run(flags, common)).await,

@@ -10,6 +10,8 @@ pub const FAILURE: u8 = 1;
 pub const MISUSE: u8 = 2;
 pub const BOUND_HIT: u8 = 3;
 pub const DENIED: u8 = 4;
+/// What a shell reports for a command that SIGPIPE ended.
+pub const READER_LEFT: u8 = 141;
 
 /// Marks an error as wrong usage or settings.
 #[derive(Debug)]

@@ -5,6 +5,7 @@ mod acp;
 pub mod args;
 mod ask;
 mod batch;
+mod command;
 mod commands;
 mod completions;
 mod debug_log;
@@ -12,10 +13,12 @@ mod doctor;
 mod eval;
 mod exit;
 mod flags;
+mod init;
 mod manual;
 mod mcp;
 mod memory;
 mod models;
+mod run;
 mod serve;
 mod sessions;
 mod tools;
@@ -24,19 +27,17 @@ mod undo;
 mod usage;
 
 use args::Cli;
-use clap::CommandFactory;
 use exit::report;
 
 use crate::sys::signals;
 
 /// Runs a command to its end, and returns its exit status.
-pub fn run(
-    Cli {
+pub fn run(cli: Cli) -> u8 {
+    let Cli {
         command,
         common,
         ask,
-    }: Cli,
-) -> u8 {
+    } = cli;
     debug_log::start_if_asked();
     signals::ignore_file_size_limit();
     // One thread is enough to wait on a model, and starts fastest. Blocking work goes to others as it comes.
@@ -50,7 +51,7 @@ pub fn run(
     let ended = runtime.block_on(async {
         match command {
             None => ask::run(None, ask, &common).await,
-            Some(command) => commands::dispatch(command, &common, Cli::command).await,
+            Some(command) => commands::dispatch(command, &common, args::described).await,
         }
     });
     // A thread may still be blocked on input that never comes.

@@ -1,58 +1,36 @@
-//! What can go into a question beside its words: `@file`, the output of `!command`, and text from `$EDITOR`.
+//! What can go into a question beside its words: `@file`, and text from `$EDITOR`.
 
 use std::collections::HashSet;
-use std::io::{Read, Write};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use super::{Repl, remark};
-use crate::sandbox::output::Ends;
-use crate::sys::signals;
 use crate::types::input::Input;
-use crate::ui;
+use crate::types::rights::Right;
 use crate::ui::attach;
-use crate::util::text;
+use crate::util::{disk, text};
 
-const KEPT_OUTPUT: usize = 32_000;
+const LONGEST_PATH: usize = 400;
 
 impl Repl {
-    /// The question in `line`, with the files that it names and whatever was waiting.
-    pub(super) fn compose(&mut self, line: &str) -> Result<Input> {
-        let (mut input, workspace) = (Input::typed(line), &self.app.agent.workspace());
-        let line = line.replace("\\ ", "\0");
-        // After a letter or a digit, it is a mail address.
-        let mentions = line
-            .match_indices('@')
-            .filter(|(at, _)| !line[..*at].ends_with(|c: char| c.is_ascii_alphanumeric()));
+    /// Adds to `question` the files that it names, and whatever was waiting.
+    pub(super) async fn compose(&mut self, mut question: Input) -> Result<Input> {
+        let workspace = self.app.agent.workspace();
         let mut attached = HashSet::new();
-        for (at, _) in mentions {
-            let word = text::head(&line[at + 1..], 400);
-            let word = word.strip_prefix('"').map_or_else(
-                || word.split(char::is_whitespace).next(),
-                |quoted| quoted.split('"').next(),
-            );
-            let word = word.unwrap_or_default().replace('\0', " ");
-            // Punctuation or Chinese text may follow the name with no space.
-            let goes_on = |rest: &str| {
-                rest.trim_start_matches(['.', '-', '_', '/'])
-                    .starts_with(|c: char| c.is_ascii_alphanumeric())
-            };
-            let ends = word
-                .char_indices()
-                .map(|(end, _)| end)
-                .filter(|end| !goes_on(&word[*end..]))
-                .chain([word.len()]);
-            let Some(name) = ends
-                .rev()
-                .map(|end| &word[..end])
+        for mention in mentions(&question.typed) {
+            let names = possible_names(&mention);
+            let Some(name) = names
+                .into_iter()
                 .find(|name| workspace.absolute(name).is_file())
             else {
-                if !word.is_empty() && workspace.absolute(&word).is_dir() {
+                if workspace.absolute(&mention).is_dir() {
                     remark(&format!(
-                        "{word} is a folder, so nothing was attached; the model can list it"
+                        "{mention} is a folder, so nothing was attached; the model can list it"
                     ));
-                } else if word.contains(['/', '.']) {
-                    remark(&format!("there is no file {word}, so nothing was attached"));
+                } else if mention.contains(['/', '.']) {
+                    remark(&format!(
+                        "there is no file {mention}, so nothing was attached"
+                    ));
                 }
                 continue;
             };
@@ -61,71 +39,15 @@ impl Repl {
                 continue;
             }
             // A pasted text could name one too.
-            let is_secret = workspace.leads_to_secret(&path);
             ensure!(
-                !is_secret
-                    || self
-                        .app
-                        .agent
-                        .rights()
-                        .has(&crate::types::rights::Right::All),
+                !workspace.leads_to_secret(&path) || self.app.agent.rights().has(&Right::All),
                 "{name} holds secrets; attach it with -f if you mean to send it"
             );
-            attach::add_file(&mut input, &path, name, &|text| self.terminal.notice(text))?;
+            attach::add_file(&mut question, &path, name, &|text| self.terminal.warn(text))?;
             remark(&format!("attached {name}"));
         }
-        input.append(std::mem::take(&mut self.pending));
-        Ok(input)
-    }
-
-    /// Runs the user's own command, outside the sandbox. With a second `!`, its output is not kept for the model.
-    pub(super) async fn run_own_command(&mut self, line: &str) -> Result<()> {
-        let script = line.trim_start_matches('!').trim();
-        ensure!(
-            !script.is_empty(),
-            "write a command after the `!`, such as !git status"
-        );
-        let only_moves =
-            script.split(' ').next() == Some("cd") && !script.contains([';', '&', '|']);
-        ensure!(
-            !only_moves,
-            "a command cannot change the workspace; start `agent -C FOLDER`, or write !cd FOLDER && …"
-        );
-        let mut command = std::process::Command::new(
-            self.app
-                .settings
-                .environment
-                .get("SHELL")
-                .unwrap_or("/bin/sh"),
-        );
-        command
-            .arg("-c")
-            .arg(script)
-            .current_dir(&self.app.settings.folder);
-        let keep = !line.starts_with('!');
-        let running = tokio::task::spawn_blocking(move || {
-            if keep {
-                run_and_keep(command)
-            } else {
-                Ok((command.status()?, String::new()))
-            }
-        });
-        // Ctrl-C reaches the command too, so it is enough to wait for it.
-        let (ran, signal) = signals::cancelling(running, || ()).await;
-        self.after_signal(signal);
-        // A row of spaces wraps only if the output ended within a line, which the prompt would overwrite.
-        ui::write_err(&format!("{:1$}\r", "", ui::width()));
-        let (status, output) = ran?.context("cannot run the shell")?;
-        if !status.success() && signal.is_none() {
-            remark(&status.to_string());
-        }
-        if keep && signal.is_none() {
-            self.pending.append(Input::untrusted(&format!(
-                "I ran `{script}` ({status}):\n{output}"
-            )));
-            remark("this output goes with your next question; !!command keeps it to yourself");
-        }
-        Ok(())
+        question.append(std::mem::take(&mut self.pending));
+        Ok(question)
     }
 
     pub(super) async fn write_in_editor(&self, draft: &str) -> Result<String> {
@@ -134,10 +56,12 @@ impl Repl {
             .suffix(".md")
             .tempfile()?;
         std::fs::write(file.path(), draft)?;
-        let editor = ["VISUAL", "EDITOR"]
-            .iter()
-            .find_map(|name| self.app.settings.environment.get(name))
+        let environment = &self.app.settings.environment;
+        let editor = environment
+            .get("VISUAL")
+            .or(environment.get("EDITOR"))
             .unwrap_or("vi");
+        // Through a shell, since the variable may hold options too.
         let status = tokio::process::Command::new("/bin/sh")
             .args(["-c", &format!("{editor} \"$1\""), "sh"])
             .arg(file.path())
@@ -147,36 +71,38 @@ impl Repl {
             status.success(),
             "{editor} failed, so nothing was sent; set EDITOR to your editor"
         );
-        Ok(crate::util::disk::read_optional(file.path())?
-            .unwrap_or_default()
-            .trim()
-            .to_owned())
+        let written = disk::read_optional(file.path())?.unwrap_or_default();
+        Ok(written.trim().to_owned())
     }
 }
 
-fn run_and_keep(mut command: std::process::Command) -> Result<(std::process::ExitStatus, String)> {
-    let (mut output, writer) = std::io::pipe()?;
-    let mut child = command.stdout(writer.try_clone()?).stderr(writer).spawn()?;
-    drop(command);
-    let (mut kept, mut block) = (Ends::new(KEPT_OUTPUT), [0; 8_192]);
-    // Something that the command left running may hold the pipe open for ever.
-    loop {
-        let ended = child.try_wait()?.is_some();
-        let length = match crate::ui::tty::has_input(
-            &output,
-            std::time::Duration::from_millis(if ended { 0 } else { 50 }),
-        ) {
-            true => output.read(&mut block)?,
-            false if ended => 0,
-            false => continue,
+/// What follows each `@` in `line`, up to a space. Quotes or a backslash keep a space in.
+fn mentions(line: &str) -> Vec<String> {
+    let mut mentions = Vec::new();
+    for (at, _) in line.match_indices('@') {
+        let is_mail_address = line[..at].ends_with(|c: char| c.is_ascii_alphanumeric());
+        let after = text::head(&line[at + 1..], LONGEST_PATH).replace("\\ ", "\0");
+        let mention = match after.strip_prefix('"') {
+            Some(quoted) => quoted.split('"').next(),
+            None => after.split(char::is_whitespace).next(),
         };
-        if length == 0 {
-            return Ok((child.wait()?, kept.into_text()));
+        let mention = mention.unwrap_or_default().replace('\0', " ");
+        if !is_mail_address && !mention.is_empty() {
+            mentions.push(mention);
         }
-        let mut screen = std::io::stdout();
-        screen
-            .write_all(&block[..length])
-            .and_then(|()| screen.flush())?;
-        kept.push(&block[..length]);
     }
+    mentions
+}
+
+/// Punctuation or Chinese text may follow a name with no space. These are the names it could be, longest first.
+fn possible_names(mention: &str) -> Vec<&str> {
+    let mut names = vec![mention];
+    for (end, _) in mention.char_indices().rev() {
+        let rest = mention[end..].trim_start_matches(['.', '-', '_', '/']);
+        let is_inside_name = rest.starts_with(|c: char| c.is_ascii_alphanumeric());
+        if end > 0 && !is_inside_name {
+            names.push(&mention[..end]);
+        }
+    }
+    names
 }

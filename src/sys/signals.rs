@@ -1,7 +1,7 @@
 //! Ctrl-C and termination, as the exit statuses that shells give them.
 
 use std::sync::Once;
-use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU8, Ordering::Relaxed};
 
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -16,7 +16,10 @@ static FROM_KEYBOARD: AtomicBool = AtomicBool::new(false);
 
 /// For code that keeps the runtime from running, and so has to ask.
 pub fn received() -> Option<u8> {
-    Some(RECEIVED.load(Relaxed)).filter(|status| *status > 0)
+    match RECEIVED.load(Relaxed) {
+        0 => None,
+        status => Some(status),
+    }
 }
 
 fn note_signals() {
@@ -102,4 +105,57 @@ pub fn die_of_ctrl_c() {
 pub fn ignore_file_size_limit() {
     // SAFETY: ignoring a signal involves no handler.
     unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
+}
+
+/// The number of a signal that is being held back, or 0.
+static HELD_BACK: AtomicI32 = AtomicI32::new(0);
+
+extern "C" fn hold_back(number: libc::c_int) {
+    HELD_BACK.store(number, Relaxed);
+}
+
+/// While this lives, Ctrl-Z and Ctrl-\ wait for [`Deferred::deliver`], so that the terminal can be put right first.
+pub struct Deferred(Vec<libc::c_int>);
+
+impl Deferred {
+    pub fn start() -> Self {
+        let mut numbers = vec![libc::SIGTSTP, libc::SIGQUIT];
+        numbers.retain(|number| !is_ignored(*number));
+        let deferred = Self(numbers);
+        deferred.set_action(hold_back as *const () as libc::sighandler_t);
+        deferred
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        HELD_BACK.load(Relaxed) != 0
+    }
+
+    /// Lets the signal have its usual effect. After Ctrl-Z, this returns when the job is continued.
+    pub fn deliver(&self) {
+        self.set_action(libc::SIG_DFL);
+        raise_held_back();
+        self.set_action(hold_back as *const () as libc::sighandler_t);
+    }
+
+    fn set_action(&self, action: libc::sighandler_t) {
+        for number in &self.0 {
+            // SAFETY: the action is the default one, or a handler that only stores a number.
+            unsafe { libc::signal(*number, action) };
+        }
+    }
+}
+
+impl Drop for Deferred {
+    fn drop(&mut self) {
+        self.set_action(libc::SIG_DFL);
+        raise_held_back();
+    }
+}
+
+fn raise_held_back() {
+    let number = HELD_BACK.swap(0, Relaxed);
+    if number != 0 {
+        // SAFETY: no handler is involved.
+        unsafe { libc::raise(number) };
+    }
 }

@@ -50,30 +50,55 @@ pub fn sessions(listings: &[Listing], here: &Path, json: bool) -> Result<()> {
     if json {
         return super::print_json(&listings);
     }
-    let zone = jiff::tz::TimeZone::system();
-    let row = |listing: &Listing| {
-        let updated = listing
-            .updated
-            .to_zoned_datetime(zone.clone())
-            .strftime("%Y-%m-%d %H:%M")
-            .to_string();
-        let folder = if listing.folder == here {
-            ".".into()
-        } else {
-            listing
-                .folder
-                .file_name()
-                .unwrap_or_default()
-                .to_string_lossy()
-        };
-        vec![
+    let mut rows = Vec::new();
+    for listing in listings {
+        rows.push(vec![
             listing.id.clone(),
-            updated,
-            one_line(&folder, 16),
+            local_time(listing, "%Y-%m-%d %H:%M"),
+            folder_name(listing, here),
             one_line(&listing.title, room(56)),
-        ]
-    };
-    super::print_rows(listings.iter().map(row).collect(), "no sessions found")
+        ]);
+    }
+    super::print_rows(rows, "no sessions found")
+}
+
+/// For picking one by its number.
+pub fn numbered_sessions(listings: &[Listing], here: &Path) -> Result<()> {
+    let mut rows = Vec::new();
+    for (index, listing) in listings.iter().enumerate() {
+        let mut title = listing.title.clone();
+        if listing.folder != here {
+            title = format!("[{}] {title}", folder_name(listing, here));
+        }
+        let updated = local_time(listing, "%m-%d %H:%M");
+        rows.push(vec![
+            format!("{:>2}", index + 1),
+            updated,
+            one_line(&title, room(17)),
+        ]);
+    }
+    super::print_rows(rows, "there is no other conversation")
+}
+
+fn local_time(listing: &Listing, format: &str) -> String {
+    let local = listing
+        .updated
+        .to_zoned_datetime(jiff::tz::TimeZone::system());
+    local.strftime(format).to_string()
+}
+
+fn folder_name(listing: &Listing, here: &Path) -> String {
+    if listing.folder == here {
+        return ".".into();
+    }
+    one_line(
+        &listing
+            .folder
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy(),
+        16,
+    )
 }
 
 pub fn memories(entries: &[Entry], json: bool) -> Result<()> {

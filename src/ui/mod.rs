@@ -1,12 +1,24 @@
 //! What the user sees. With the front ends above it, this is the only code that prints.
+//!
+//! To follow a run onto the screen, begin with `terminal`, which takes its events, and go on to `screen`.
 
+mod activity;
+mod approval;
+mod area;
 pub mod attach;
 pub mod background;
+pub mod calls;
 pub mod changes;
+mod draft;
 mod highlight;
+pub mod keyboard;
+mod keys;
 pub mod listings;
 mod markdown;
+mod question;
+mod screen;
 pub mod stdout;
+mod stream;
 pub mod style;
 mod table;
 pub mod terminal;
@@ -19,10 +31,15 @@ use std::io::{self, IsTerminal, Write};
 
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressStyle};
+pub use markdown::syntax::first_code_block;
 use style::Paint;
 
+use crate::sys;
+use crate::sys::terminal::Size;
 use crate::types::reply::Usage;
 use crate::util::text;
+
+const NARROWEST: usize = 10;
 
 /// Writes text that is safe already. A reader that has gone away, as `head` does, is no error.
 pub fn write_out(text: &str) -> Result<()> {
@@ -32,20 +49,16 @@ pub fn write_out(text: &str) -> Result<()> {
 /// False if the reader of standard output has gone away.
 pub fn still_read(written: io::Result<()>) -> Result<bool> {
     match written {
+        Ok(()) => Ok(true),
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
-        other => other
-            .map(|()| true)
-            .context("cannot write to standard output"),
+        Err(error) => Err(error).context("cannot write to standard output"),
     }
 }
 
 /// Prints a result and one closing newline.
 pub fn print(result: &str) -> Result<()> {
-    still_read(stdout::write_text(&format!(
-        "{}\n",
-        result.trim_end_matches(['\n', '\r'])
-    )))
-    .map(drop)
+    let line = format!("{}\n", result.trim_end_matches(['\n', '\r']));
+    still_read(stdout::write_text(&line)).map(drop)
 }
 
 pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
@@ -62,10 +75,8 @@ pub fn print_rows(rows: Vec<Vec<String>>, if_none: &str) -> Result<()> {
 }
 
 pub fn tell_rows(rows: &[Vec<String>]) {
-    write_err(&text::printable(&table::columns(
-        rows,
-        io::stderr().is_terminal().then(width),
-    )));
+    let listing = table::columns(rows, io::stderr().is_terminal().then(width));
+    write_err(&text::printable(&listing));
 }
 
 /// Markdown, rendered for a terminal and as it is for anything else.
@@ -73,8 +84,12 @@ pub fn print_markdown(markdown: &str) -> Result<()> {
     if !*stdout::IS_TERMINAL {
         return print(markdown);
     }
-    let mut renderer = markdown::Renderer::new(Paint::for_stdout(), width());
-    write_out(&(renderer.push(markdown) + &renderer.finish()))
+    write_out(&rendered(markdown, Paint::for_stdout()))
+}
+
+pub fn rendered(markdown: &str, paint: Paint) -> String {
+    let mut renderer = markdown::Renderer::new(paint, width());
+    renderer.push(markdown) + &renderer.finish()
 }
 
 /// Says something on standard error.
@@ -94,17 +109,14 @@ pub fn fitted(message: &str) -> String {
 
 /// For text that is safe already.
 pub fn write_err(text: &str) {
-    let _ = io::stderr().write_all(text.as_bytes());
+    let _ = area::write_above(|| io::stderr().write_all(text.as_bytes()));
 }
 
 pub fn error(message: &str) {
     const LABEL: &str = "error:";
     let whole = fitted(&format!("{LABEL} {message}"));
-    write_err(&format!(
-        "{}{}\n",
-        Paint::for_stderr().apply(style::BAD, LABEL),
-        &whole[LABEL.len()..]
-    ));
+    let label = Paint::for_stderr().apply(style::BAD, LABEL);
+    write_err(&format!("{label}{}\n", &whole[LABEL.len()..]));
 }
 
 pub fn retry(reason: &str, wait_s: f64) -> String {
@@ -115,22 +127,28 @@ pub fn retry(reason: &str, wait_s: f64) -> String {
     }
 }
 
+fn size() -> Size {
+    let known = sys::terminal::size(io::stdout()).or_else(|| sys::terminal::size(io::stderr()));
+    let mut size = known.unwrap_or(Size {
+        columns: 100,
+        rows: 24,
+    });
+    size.columns = size.columns.max(NARROWEST);
+    size
+}
+
+/// The columns that a line may fill. The terminal's last one stays free, since terminals disagree about where the
+/// cursor is after it.
 pub fn width() -> usize {
-    let size = rustix::termios::tcgetwinsize(io::stdout())
-        .or_else(|_| rustix::termios::tcgetwinsize(io::stderr()));
-    size.ok()
-        .map(|size| usize::from(size.ws_col))
-        .filter(|columns| *columns >= 20)
-        .unwrap_or(100)
+    size().columns - 1
 }
 
 /// A bar on standard error, hidden unless that is a terminal.
 pub fn progress_bar(total: Option<u64>, template: &str) -> ProgressBar {
     let style =
         ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
-    let bar = total
-        .map_or_else(ProgressBar::new_spinner, ProgressBar::new)
-        .with_style(style.progress_chars("━╸ "));
+    let bar = total.map_or_else(ProgressBar::new_spinner, ProgressBar::new);
+    bar.set_style(style.progress_chars("━╸ "));
     if !bar.is_hidden() {
         bar.enable_steady_tick(std::time::Duration::from_millis(100));
     }
@@ -149,16 +167,16 @@ pub fn cost(usd: Option<f64>) -> String {
     usd.map_or("cost unknown".into(), |usd| format!("${usd:.4}"))
 }
 
+/// Such as `1294 in (646 cached), 37 out · $0.0002`. A cost that is not known is left out.
 pub fn usage(usage: Usage) -> String {
-    let cached = if usage.cached_tokens > 0 {
-        format!(" ({} cached)", usage.cached_tokens)
-    } else {
-        String::new()
-    };
-    format!(
-        "{} in{cached}, {} out · {}",
-        usage.input_tokens,
-        usage.output_tokens,
-        cost(usage.cost_usd)
-    )
+    let mut words = format!("{} in", usage.input_tokens);
+    if usage.cached_tokens > 0 {
+        words += &format!(" ({} cached)", usage.cached_tokens);
+    }
+    words += &format!(", {} out", usage.output_tokens);
+    if usage.cost_usd.is_some() {
+        let about = if usage.cost_is_estimate { "~" } else { "" };
+        words += &format!(" · {about}{}", cost(usage.cost_usd));
+    }
+    words
 }

@@ -17,8 +17,12 @@ pub const ACCENT: Style = AnsiColor::Magenta.on_default();
 pub struct Paint(pub bool);
 
 impl Paint {
+    #[cfg(test)]
+    pub const ON: Self = Self(true);
+    pub const OFF: Self = Self(false);
+
     pub fn for_stdout() -> Self {
-        Self::for_terminal(*super::stdout::IS_TERMINAL)
+        Self::for_terminal(io::stdout().is_terminal())
     }
 
     pub fn for_stderr() -> Self {
@@ -26,8 +30,12 @@ impl Paint {
     }
 
     pub fn for_terminal(is_terminal: bool) -> Self {
-        let variable = |name| std::env::var_os(name).unwrap_or_default();
-        Self(is_terminal && variable("NO_COLOR").is_empty() && variable("TERM") != "dumb")
+        let no_color = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+        Self(is_terminal && !no_color && !is_dumb_terminal())
+    }
+
+    pub fn is_on(self) -> bool {
+        self.0
     }
 
     pub fn apply(self, style: Style, text: &str) -> String {
@@ -37,4 +45,16 @@ impl Paint {
             text.to_owned()
         }
     }
+
+    pub fn spans(self, spans: &[(Style, String)]) -> String {
+        spans
+            .iter()
+            .map(|(style, text)| self.apply(*style, text))
+            .collect()
+    }
+}
+
+/// Whether the terminal, such as the one in Emacs's shell mode, understands no escape sequences.
+pub fn is_dumb_terminal() -> bool {
+    std::env::var_os("TERM").is_some_and(|name| name == "dumb")
 }

@@ -1,22 +1,32 @@
 //! The front end of `ask` and the REPL: the result on standard output, everything else on standard error.
 
 use std::io;
-use std::sync::{Mutex, OnceLock};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
 
 use async_trait::async_trait;
-use indicatif::ProgressBar;
 use tokio_util::sync::CancellationToken;
 
-use super::markdown::Renderer;
-use super::stdout;
+use super::activity::Activity;
+use super::approval::{self, Answer};
+use super::calls::{self, Finished};
+use super::keyboard::Keyboard;
+use super::screen::{self, Layout, Part, Screen};
+use super::stream::Form;
 use super::style::{self, Paint};
-use super::tty::{self, Answer, Tty};
+use super::{question, stdout};
 use crate::config::Settings;
+use crate::sys::terminal::{self, Device, Mode};
 use crate::types::event::{Approval, Decision, Event, Frontend};
-use crate::types::message::{CallStatus, ToolResult};
-use crate::types::reply::ToolCall;
 use crate::util::sync::Locked;
-use crate::util::{json, text};
+use crate::util::text;
+
+/// After this long, the user has probably turned to something else, and is called back with the bell.
+const LONG_WAIT: Duration = Duration::from_secs(10);
+/// The width of lines that go into a log.
+const LOG_WIDTH: usize = 200;
 
 /// What goes to standard output while the run is under way.
 #[derive(Clone, Copy, PartialEq)]
@@ -38,289 +48,341 @@ pub enum Verbosity {
 pub struct Terminal {
     live: Live,
     pub verbosity: Verbosity,
-    paint: Paint,
-    animated: bool,
-    screen: Mutex<Screen>,
-    /// Where an approval is saved.
+    screen: Arc<Mutex<Screen>>,
+    /// They name the workspace, and say where an approval is saved.
     pub settings: OnceLock<Settings>,
     /// Cancelled when standard output can no longer be written.
     pub output_closed: CancellationToken,
     output_error: Mutex<Option<io::Error>>,
+    /// Text has gone into a pipe, and its line has not ended.
+    is_line_open: AtomicBool,
+    /// The call that the user was last asked about. Its diff has been shown already.
+    asked_about: Mutex<Option<String>>,
+    /// Questions are asked one at a time.
+    asking: tokio::sync::Mutex<()>,
 }
 
-#[derive(Default)]
-struct Screen {
-    markdown: Option<Renderer>,
-    bar: Option<ProgressBar>,
-    /// A line of plain text or of reasoning has been begun and not ended.
-    open_text: bool,
-    open_reasoning: bool,
-    running_calls: usize,
-    /// Lines that wait while a question is on the screen.
-    held: Option<String>,
+/// Gives the terminal back when it is dropped.
+pub struct Claimed<'a>(&'a Terminal);
+
+impl Drop for Claimed<'_> {
+    fn drop(&mut self) {
+        let mut screen = self.0.screen.locked();
+        screen.finish();
+        screen.release();
+    }
 }
 
 impl Terminal {
     pub fn new(live: Live, verbosity: Verbosity) -> Self {
-        let animated = verbosity != Verbosity::Quiet && tty::is_ours(io::stderr());
-        let (screen, settings, output_closed, output_error) = Default::default();
+        let screen = Screen::new(layout(live), verbosity != Verbosity::Quiet);
         Self {
             live,
             verbosity,
-            paint: Paint::for_stderr(),
-            animated,
-            screen,
-            settings,
-            output_closed,
-            output_error,
+            screen: Arc::new(Mutex::new(screen)),
+            settings: OnceLock::new(),
+            output_closed: CancellationToken::new(),
+            output_error: Mutex::default(),
+            is_line_open: AtomicBool::new(false),
+            asked_about: Mutex::default(),
+            asking: tokio::sync::Mutex::default(),
         }
+    }
+
+    /// Reads the keys, and shows an input line under the output. Esc cancels `stop`.
+    pub fn take_keyboard(&self, stop: &CancellationToken) -> Claimed<'_> {
+        screen::change(&self.screen, |screen| {
+            screen.keyboard.stop = stop.clone();
+            screen.activity = Activity::new();
+            screen.set_off(true);
+            screen.claim(Mode::Keys);
+        });
+        Claimed(self)
+    }
+
+    /// Keeps typing out of the output. It is left for the shell, whose next command it probably is.
+    pub fn hide_typing(&self) -> Claimed<'_> {
+        screen::change(&self.screen, |screen| screen.claim(Mode::NoEcho));
+        Claimed(self)
+    }
+
+    /// For what was typed during a turn.
+    pub fn with_keyboard<T>(&self, action: impl FnOnce(&mut Keyboard) -> T) -> T {
+        action(&mut self.screen.locked().keyboard)
+    }
+
+    /// A recent call with all of its result. Number 1 is the newest.
+    pub fn result_in_full(&self, number: usize) -> Option<String> {
+        let screen = self.screen.locked();
+        screen.last_results.in_full(number, screen.paint)
     }
 
     pub fn notice(&self, text: &str) {
         self.event(&Event::Notice { text });
     }
 
-    /// Clears a spinner or a progress bar that no run's end will.
+    pub fn warn(&self, text: &str) {
+        self.event(&Event::Warning { text });
+    }
+
+    /// Clears a status line that no run's end will.
     pub fn clear(&self) {
-        self.settle(&mut self.screen.locked());
+        screen::change(&self.screen, Screen::finish);
     }
 
     pub fn take_output_error(&self) -> Option<io::Error> {
         self.output_error.locked().take()
     }
 
-    fn note_failure(&self, written: io::Result<()>) {
-        if let Err(error) = written {
+    fn folder(&self) -> PathBuf {
+        match self.settings.get() {
+            Some(settings) => settings.folder.clone(),
+            None => std::env::current_dir().unwrap_or_default(),
+        }
+    }
+
+    fn write_result(&self, text: &str) {
+        if let Err(error) = stdout::write_text(text) {
             *self.output_error.locked() = Some(error);
             self.output_closed.cancel();
         }
     }
 
-    /// Ends whatever is half shown, so that a new line can begin.
-    fn settle(&self, screen: &mut Screen) {
-        screen.bar.take().inspect(|bar| bar.finish_and_clear());
-        if std::mem::take(&mut screen.open_reasoning) {
-            super::write_err("\n");
-        }
-        if let Some(mut markdown) = screen.markdown.take() {
-            self.note_failure(stdout::write_styled(&markdown.finish()));
-        }
-        if std::mem::take(&mut screen.open_text) {
-            self.note_failure(stdout::write_text("\n"));
+    fn show_text(&self, screen: &mut Screen, piece: &str) {
+        match self.live {
+            Live::Markdown => screen.stream(Form::Markdown, piece),
+            Live::Text if screen.layout == Layout::Full => screen.stream(Form::Verbatim, piece),
+            Live::Text if !piece.is_empty() => {
+                self.is_line_open.store(!piece.ends_with('\n'), Relaxed);
+                self.write_result(piece);
+            }
+            _ => {}
         }
     }
 
-    /// Shows a line that is safe for the terminal already.
-    fn line(&self, screen: &mut Screen, line: &str) {
-        match &mut screen.held {
-            Some(held) => held.extend([line, "\n"]),
-            None => {
-                self.settle(screen);
-                super::write_err(&format!("{line}\n"));
-            }
+    /// Text that turns out not to be the answer must not run into the next.
+    fn end_text(&self, screen: &mut Screen) {
+        screen.end_stream();
+        if self.is_line_open.swap(false, Relaxed) {
+            self.write_result("\n");
         }
     }
 
     fn remark(&self, screen: &mut Screen, style: anstyle::Style, remark: &str) {
-        self.line(screen, &self.paint.apply(style, &super::fitted(remark)));
+        self.end_text(screen);
+        let line = screen.paint.apply(style, &super::fitted(remark));
+        screen.print(Part::Remarks, &format!("{line}\n"));
     }
 
-    fn spin(&self, screen: &mut Screen, message: String) {
-        if self.animated && screen.held.is_none() {
-            self.settle(screen);
-            screen.bar =
-                Some(super::progress_bar(None, "{spinner} {wide_msg}").with_message(message));
+    fn ring_after_a_long_wait(&self, screen: &Screen) {
+        let is_heard = screen.layout != Layout::Plain && self.verbosity != Verbosity::Quiet;
+        if is_heard && screen.activity.started.elapsed() >= LONG_WAIT {
+            super::write_err("\x07");
         }
     }
 
-    fn show_text(&self, screen: &mut Screen, piece: &str) {
-        if screen.markdown.is_none() && !screen.open_text {
-            self.settle(screen);
-        }
-        if self.live == Live::Markdown {
-            let renderer = screen
-                .markdown
-                .get_or_insert_with(|| Renderer::new(Paint::for_stdout(), super::width()));
-            if piece.contains('\n') {
-                renderer.width = super::width();
-            }
-            self.note_failure(stdout::write_styled(&renderer.push(piece)));
-        } else {
-            screen.open_text = !piece.ends_with('\n');
-            self.note_failure(stdout::write_text(piece));
-        }
-    }
-
-    fn show_progress(&self, screen: &mut Screen, what: &str, done: u64, total: Option<u64>) {
-        let message = text::one_line(what, 60);
-        match screen.bar.as_ref().filter(|bar| bar.length() == total) {
-            Some(bar) => bar.set_message(message),
-            None => {
-                self.settle(screen);
-                let template = if total.is_some() {
-                    "{msg} {wide_bar} {percent}%, {eta} left"
-                } else {
-                    "{spinner} {wide_msg}"
-                };
-                screen.bar = Some(super::progress_bar(total, template).with_message(message));
-            }
-        }
-        screen.bar.as_ref().inspect(|bar| bar.set_position(done));
-    }
-
-    fn call_line(&self, call: &ToolCall, result: &ToolResult, depth: usize) -> String {
-        let mark = match result.status {
-            CallStatus::Ok => self.paint.apply(style::GOOD, "✓"),
-            CallStatus::Error => self.paint.apply(style::BAD, "✗"),
-            CallStatus::Denied => self.paint.apply(style::BAD, "⊘"),
-        };
-        let room = if self.animated { super::width() } else { 160 }.saturating_sub(16 + 2 * depth);
-        let called = describe(call, room / 2);
-        let outcome = text::one_line(
-            &result.text,
-            room.saturating_sub(super::wrap::visible_width(&called)),
-        );
-        let details = format!("→ {outcome} ({})", super::duration(result.timing.ms));
-        format!(
-            "{}{mark} {called} {}",
-            "  ".repeat(depth),
-            self.paint.apply(style::DIM, &details)
-        )
-    }
-
-    /// Keeps the screen still until the returned value is dropped.
-    fn hold(&self) -> Hold<'_> {
-        let mut screen = self.screen.locked();
-        self.settle(&mut screen);
-        screen.held.get_or_insert_default();
-        Hold(self)
-    }
-}
-
-struct Hold<'a>(&'a Terminal);
-
-impl Drop for Hold<'_> {
-    fn drop(&mut self) {
-        super::write_err(&self.0.screen.locked().held.take().unwrap_or_default());
-    }
-}
-
-/// A call in a few words: its tool and the values of its arguments.
-pub fn describe(call: &ToolCall, columns: usize) -> String {
-    let values: Vec<String> = call
-        .arguments
-        .as_object()
-        .into_iter()
-        .flat_map(|all| all.values().map(json::plain))
-        .collect();
-    text::one_line(&format!("{} {}", call.name, values.join(", ")), columns)
-}
-
-#[async_trait]
-impl Frontend for Terminal {
-    fn event(&self, event: &Event) {
-        if self.live == Live::Events {
-            self.note_failure(stdout::write_text(
-                &(serde_json::to_string(event).unwrap_or_default() + "\n"),
-            ));
-        }
-        let screen = &mut *self.screen.locked();
+    /// Shows what even `-q` shows.
+    fn show_essentials(&self, screen: &mut Screen, event: &Event) {
         match *event {
-            Event::Text { text } if matches!(self.live, Live::Markdown | Live::Text) => {
-                self.show_text(screen, text)
+            Event::Text { text } => self.show_text(screen, text),
+            Event::Step { .. } | Event::Retry { .. } | Event::ToolCall { .. } => {
+                self.end_text(screen)
             }
             Event::Warning { text } => self.remark(screen, style::BAD, &format!("warning: {text}")),
-            Event::Remembered { id, text } => self.remark(
-                screen,
-                style::ACCENT,
-                &format!("remembered as {id}: {text}"),
-            ),
+            Event::Remembered { id, text } => {
+                self.remark(
+                    screen,
+                    style::ACCENT,
+                    &format!("remembered as {id}: {text}"),
+                );
+            }
             Event::Done(_) => {
-                screen.running_calls = 0;
-                self.settle(screen);
+                self.end_text(screen);
+                screen.finish();
+                self.ring_after_a_long_wait(screen);
             }
-            // Even when quiet, text that turns out not to be the answer must not run into the next.
-            Event::Step { .. } | Event::Retry { .. } if self.verbosity == Verbosity::Quiet => {
-                self.settle(screen)
-            }
-            _ if self.verbosity == Verbosity::Quiet => {}
-            Event::Step { .. } => {
-                self.settle(screen);
-                screen.running_calls = 0;
-                self.spin(screen, "thinking".into());
-            }
-            Event::Reasoning { text } if self.animated || self.verbosity == Verbosity::Verbose => {
-                if !screen.open_reasoning {
-                    self.settle(screen);
-                }
-                screen.open_reasoning = true;
-                super::write_err(&self.paint.apply(style::DIM, &text::printable(text)));
-            }
+            _ => {}
+        }
+    }
+
+    fn show_activity(&self, screen: &mut Screen, event: &Event) {
+        let shows_reasoning =
+            screen.layout != Layout::Plain || self.verbosity == Verbosity::Verbose;
+        match *event {
+            Event::Reasoning { text } if shows_reasoning => screen.stream(Form::Reasoning, text),
             Event::Retry { reason, wait_s } => {
                 self.remark(screen, style::ACCENT, &super::retry(reason, wait_s));
-                self.spin(screen, "thinking".into());
             }
-            Event::ToolCall { call, .. } => {
-                screen.running_calls += 1;
-                self.spin(screen, describe(call, 100));
+            Event::ToolCall {
+                call,
+                action,
+                depth,
+            } => {
+                let title = calls::title(call, action, &self.folder());
+                screen.activity.start_call(&call.id, title, depth);
             }
+            Event::ToolOutput { id, text } => screen.activity.add_output(id, text),
             Event::ToolResult {
                 call,
+                action,
                 result,
                 depth,
-                ..
             } => {
-                self.line(screen, &self.call_line(call, result, depth));
-                screen.running_calls = screen.running_calls.saturating_sub(1);
-                if screen.running_calls > 0 {
-                    self.spin(
-                        screen,
-                        format!(
-                            "{} still running",
-                            text::count(screen.running_calls, "call")
-                        ),
-                    );
-                }
-            }
-            Event::Progress { what, done, total } if self.animated && screen.held.is_none() => {
-                self.show_progress(screen, what, done, total)
+                screen.activity.end_call(&call.id, depth);
+                let title = calls::title(call, action, &self.folder());
+                let was_asked = self
+                    .asked_about
+                    .locked()
+                    .take_if(|id| *id == call.id)
+                    .is_some();
+                show_result(
+                    screen,
+                    Finished::new(title, action, result, depth),
+                    was_asked,
+                );
             }
             Event::Plan { text } => self.remark(screen, style::PLAIN, text),
             Event::Notice { text } => self.remark(screen, style::ACCENT, &format!("note: {text}")),
             _ => {}
         }
-    }
-
-    async fn approve(&self, approval: &Approval) -> Decision {
-        let Some(tty) = Tty::open() else {
-            return Decision::Unattended;
-        };
-        let _still = self.hold();
-        match (tty.approve(approval).await, self.settings.get()) {
-            (Answer::Decided(decision), _) => return decision,
-            (Answer::Saved, Some(settings)) => {
-                match settings.save_folder_rights(|rights| {
-                    rights.extend(approval.rights.iter().map(ToString::to_string))
-                }) {
-                    Ok(file) => super::tell(&format!(
-                        "saved in {}; `agent trust --revoke` takes it back",
-                        file.display()
-                    )),
-                    Err(error) => super::error(&format!("{error:#}")),
-                }
-            }
-            (Answer::Saved, None) => {}
+        if let Some(status) = status(event) {
+            screen.activity.status = Some(status);
         }
-        Decision::Always
     }
 
-    fn is_attended(&self) -> bool {
-        Tty::open().is_some()
+    fn save_rights(&self, approval: &Approval) {
+        let Some(settings) = self.settings.get() else {
+            return;
+        };
+        let granted = approval.rights.iter().map(ToString::to_string);
+        match settings.save_folder_rights(|rights| rights.extend(granted)) {
+            Ok(file) => self.notice(&format!(
+                "saved in {}; `agent trust --revoke` takes it back",
+                file.display()
+            )),
+            Err(error) => self.warn(&format!("{error:#}")),
+        }
+    }
+}
+
+fn layout(live: Live) -> Layout {
+    if !terminal::is_ours(io::stderr()) || style::is_dumb_terminal() {
+        return Layout::Plain;
+    }
+    match live {
+        Live::Events => Layout::Plain,
+        _ if terminal::is_ours(io::stdout()) => Layout::Full,
+        Live::Nothing => Layout::OneRow,
+        // The text may come back to this terminal through `tee`, at any moment.
+        Live::Markdown | Live::Text => Layout::Plain,
+    }
+}
+
+/// What the status line says from `event` on, if it changes.
+fn status(event: &Event) -> Option<String> {
+    match *event {
+        Event::Step { .. } | Event::Retry { .. } | Event::Reasoning { .. } => {
+            Some("thinking".into())
+        }
+        Event::Text { .. } => Some("writing".into()),
+        Event::CallProgress { name, bytes } => Some(format!(
+            "preparing {}, {bytes} bytes",
+            text::one_line(name, 40)
+        )),
+        Event::Progress {
+            what,
+            done,
+            total: Some(total @ 1..),
+        } => Some(format!(
+            "{} {}%",
+            text::one_line(what, 60),
+            done.saturating_mul(100) / total
+        )),
+        Event::Progress { what, .. } => Some(text::one_line(what, 60)),
+        _ => None,
+    }
+}
+
+fn show_result(screen: &mut Screen, finished: Finished, was_asked: bool) {
+    let width = if screen.layout == Layout::Plain {
+        LOG_WIDTH
+    } else {
+        super::width()
+    };
+    screen.print(
+        Part::Calls,
+        &finished.in_brief(!was_asked, width, screen.paint),
+    );
+    screen.last_results.add(finished);
+}
+
+#[async_trait]
+impl Frontend for Terminal {
+    fn event(&self, event: &Event) {
+        let was_closed = self.output_closed.is_cancelled();
+        if self.live == Live::Events {
+            self.write_result(&(serde_json::to_string(event).unwrap_or_default() + "\n"));
+        }
+        screen::change(&self.screen, |screen| {
+            self.show_essentials(screen, event);
+            if self.verbosity != Verbosity::Quiet {
+                self.show_activity(screen, event);
+            }
+        });
+        // A reader that misses only the very end did not leave before the run had ended.
+        if matches!(event, Event::Done(_)) && !was_closed {
+            self.output_error
+                .locked()
+                .take_if(|error| error.kind() == io::ErrorKind::BrokenPipe);
+        }
+    }
+
+    async fn approve(&self, request: &Approval) -> Decision {
+        if !self.is_attended() {
+            return Decision::Unattended;
+        }
+        let _one_at_a_time = self.asking.lock().await;
+        *self.asked_about.locked() = Some(request.call.id.clone());
+        self.ring_after_a_long_wait(&self.screen.locked());
+        let paint = Paint::for_terminal(true);
+        let mut details = approval::details(request, &self.folder(), super::width(), paint);
+        let choices = approval::choices(request);
+        loop {
+            let Some(reply) = question::ask(&self.screen, &details, &choices).await else {
+                return Decision::No(String::new());
+            };
+            match approval::read(&reply, request) {
+                Some(Answer::Decided(decision)) => return decision,
+                Some(Answer::Saved) => {
+                    self.save_rights(request);
+                    return Decision::Always;
+                }
+                None => details.clear(),
+            }
+        }
     }
 
     async fn ask(&self, question: &str) -> Option<String> {
-        let tty = Tty::open()?;
-        let _still = self.hold();
-        tty.ask(question).await
+        let _one_at_a_time = self.asking.lock().await;
+        self.ring_after_a_long_wait(&self.screen.locked());
+        question::ask(&self.screen, "", question).await
+    }
+
+    fn is_attended(&self) -> bool {
+        Device::open().is_some()
+    }
+
+    fn take_messages(&self) -> Vec<String> {
+        screen::change(&self.screen, |screen| {
+            let messages = screen.keyboard.take_messages();
+            for message in &messages {
+                let shown = super::fitted(&format!("> {message}"));
+                screen.print(
+                    Part::Messages,
+                    &(screen.paint.apply(style::BOLD, &shown) + "\n"),
+                );
+            }
+            messages
+        })
     }
 }

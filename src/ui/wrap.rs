@@ -1,122 +1,165 @@
-//! Wraps styled text as it arrives: between words, and between Chinese characters.
+//! Fits text to the terminal's width. Wide characters count as two columns, and styles as none.
 
 use anstyle::Style;
 use unicode_width::UnicodeWidthChar;
 
-use super::style::Paint;
+use super::style::{self, Paint};
 
-/// Punctuation that must not begin a line.
-const CLINGS: &str = "，。、；：！？）》」』】…”’";
+/// Punctuation that must not begin a row.
+const CLOSING_PUNCTUATION: &str = "，。、；：！？）》」』】…”’";
+const TAB: &str = "    ";
 
 pub type Span = (Style, String);
 
-pub struct Wrapper {
-    paint: Paint,
+/// Text that is never broken between rows.
+#[derive(Default)]
+struct Word {
+    spaces_before: usize,
+    spans: Vec<Span>,
     width: usize,
-    column: usize,
-    /// What begins each continued line, and its width.
-    indent: (String, usize),
-    spaces: usize,
-    word: Vec<Span>,
-    word_width: usize,
-    after_wide: bool,
-    /// Otherwise a word that is wider than a line is left to the terminal, so that a URL can be copied whole.
-    cuts_words: bool,
 }
 
-impl Wrapper {
-    pub fn new(paint: Paint, width: usize, indent: (String, usize)) -> Self {
-        let (spaces, word, word_width, after_wide, cuts_words) = Default::default();
-        Self {
-            paint,
-            width,
-            column: indent.1,
-            indent,
-            spaces,
-            word,
-            word_width,
-            after_wide,
-            cuts_words,
-        }
-    }
-
-    pub fn for_cell(paint: Paint, width: usize) -> Self {
-        Self {
-            cuts_words: true,
-            ..Self::new(paint, width, Default::default())
-        }
-    }
-
-    pub fn push(&mut self, style: Style, text: &str, out: &mut String) {
+/// Splits at spaces and between Chinese characters. A word that would be wider than `widest` is split too.
+fn words(spans: &[Span], widest: usize) -> Vec<Word> {
+    let mut words = Vec::new();
+    let mut word = Word::default();
+    let mut follows_wide = false;
+    for (style, text) in spans {
         for c in text.chars() {
-            if c == ' ' || c == '\t' {
-                self.flush(out);
-                self.spaces += 1;
+            let width = c.width().unwrap_or(0);
+            let is_space = c == ' ' || c == '\t';
+            let is_chinese_break =
+                (width == 2 || follows_wide) && width > 0 && !CLOSING_PUNCTUATION.contains(c);
+            if (is_space || is_chinese_break || word.width + width > widest) && word.width > 0 {
+                words.push(std::mem::take(&mut word));
+            }
+            if is_space {
+                word.spaces_before += 1;
                 continue;
             }
-            let width = c.width().unwrap_or(0);
-            let may_break = (width == 2 || self.after_wide) && width > 0 && !CLINGS.contains(c);
-            if may_break || (self.cuts_words && self.word_width + width > self.width) {
-                self.flush(out);
+            match word.spans.last_mut() {
+                Some((last_style, letters)) if last_style == style => letters.push(c),
+                _ => word.spans.push((*style, c.into())),
             }
-            match self.word.last_mut() {
-                Some((last, word)) if *last == style => word.push(c),
-                _ => self.word.push((style, c.into())),
-            }
-            self.word_width += width;
-            self.after_wide = width == 2;
+            word.width += width;
+            follows_wide = width == 2;
         }
     }
-
-    pub fn flush(&mut self, out: &mut String) {
-        if self.word.is_empty() {
-            return;
-        }
-        if self.column + self.spaces + self.word_width > self.width && self.column > self.indent.1 {
-            out.push('\n');
-            out.push_str(&self.indent.0);
-            (self.column, self.spaces) = (self.indent.1, 0);
-        }
-        out.extend(std::iter::repeat_n(' ', self.spaces));
-        out.extend(
-            self.word
-                .drain(..)
-                .map(|(style, text)| self.paint.apply(style, &text)),
-        );
-        self.column += std::mem::take(&mut self.spaces) + std::mem::take(&mut self.word_width);
-        if self.column > self.width {
-            self.column = (self.column - 1) % self.width.max(1) + 1;
-        }
+    if !word.spans.is_empty() {
+        words.push(word);
     }
+    words
 }
 
-/// Wraps text that begins in column `indent`, and keeps its later lines there.
+fn fill(words: Vec<Word>, width: usize, paint: Paint) -> Vec<String> {
+    let mut rows = Vec::new();
+    let mut row: Vec<Span> = Vec::new();
+    let mut used = 0;
+    for mut word in words {
+        if used > 0 && used + word.spaces_before + word.width > width {
+            rows.push(paint.spans(&std::mem::take(&mut row)));
+            used = 0;
+            word.spaces_before = 0;
+        }
+        used += word.spaces_before + word.width;
+        let mut spaces = " ".repeat(word.spaces_before);
+        for (style, text) in word.spans {
+            match row.last_mut() {
+                Some((last_style, joined)) if *last_style == style => *joined += &(spaces + &text),
+                _ => row.extend([(style::PLAIN, spaces), (style, text)]),
+            }
+            spaces = String::new();
+        }
+    }
+    rows.push(paint.spans(&row));
+    rows
+}
+
+/// Wraps between words. A word that is wider than a row is left to the terminal, so that a URL can be copied whole.
+pub fn rows(spans: &[Span], width: usize, paint: Paint) -> Vec<String> {
+    fill(words(spans, usize::MAX), width, paint)
+}
+
+/// Wraps between words, and inside those that are too wide.
+pub fn strict_rows(spans: &[Span], width: usize, paint: Paint) -> Vec<String> {
+    fill(words(spans, width), width, paint)
+}
+
+/// Wraps text that begins in column `indent`, and keeps its later rows there.
 pub fn plain(text: &str, indent: usize, width: usize) -> String {
-    let margin = " ".repeat(indent);
-    let wrapped = |line: &str| {
-        let (mut wrapper, mut out) = (
-            Wrapper::new(Paint(false), width, (margin.clone(), indent)),
-            String::new(),
-        );
-        wrapper.push(Style::new(), line, &mut out);
-        wrapper.flush(&mut out);
-        out
-    };
-    text.split('\n')
-        .map(wrapped)
-        .collect::<Vec<_>>()
-        .join(&format!("\n{margin}"))
+    let mut all = Vec::new();
+    for line in text.split('\n') {
+        let spans = [(style::PLAIN, line.to_owned())];
+        all.extend(rows(&spans, width.saturating_sub(indent), Paint::OFF));
+    }
+    all.join(&format!("\n{}", " ".repeat(indent)))
 }
 
-/// The columns that styled text takes up.
+/// Breaks a styled line exactly at `width`, as a terminal would. Each row stands alone, with its own styles.
+pub fn hard_rows(styled: &str, width: usize) -> Vec<String> {
+    let mut rows = Vec::new();
+    let mut row = String::new();
+    let mut used = 0;
+    let mut open_styles = String::new();
+    let styled = styled.replace('\t', TAB);
+    for (escape, text) in pieces(&styled) {
+        row += escape;
+        open_styles += escape;
+        if escape == RESET {
+            open_styles.clear();
+        }
+        for c in text.chars() {
+            let columns = c.width().unwrap_or(0);
+            if used + columns > width && used > 0 {
+                if !open_styles.is_empty() {
+                    row += RESET;
+                }
+                rows.push(std::mem::replace(&mut row, open_styles.clone()));
+                used = 0;
+            }
+            row.push(c);
+            used += columns;
+        }
+    }
+    rows.push(row);
+    rows
+}
+
+/// The start of a styled line, with `…` if the rest does not fit.
+pub fn cut(styled: &str, width: usize) -> String {
+    let line = styled.replace('\t', TAB);
+    if visible_width(&line) <= width {
+        return line;
+    }
+    hard_rows(&line, width.saturating_sub(1)).swap_remove(0) + "…"
+}
+
+const RESET: &str = "\x1b[0m";
+
+/// Styled text as pairs: an escape sequence (none in the first pair), and the text after it.
+fn pieces(styled: &str) -> Vec<(&str, &str)> {
+    let mut pieces = Vec::new();
+    let mut rest = styled;
+    while !rest.is_empty() {
+        let mut escape_length = 0;
+        if rest.starts_with('\x1b') {
+            escape_length = rest.find('m').map_or(rest.len(), |end| end + 1);
+        }
+        let (escape, after) = rest.split_at(escape_length);
+        let (text, after) = after.split_at(after.find('\x1b').unwrap_or(after.len()));
+        pieces.push((escape, text));
+        rest = after;
+    }
+    pieces
+}
+
+pub fn unstyled(styled: &str) -> String {
+    pieces(styled).into_iter().map(|(_, text)| text).collect()
+}
+
 pub fn visible_width(styled: &str) -> usize {
-    let mut parts = styled.split('\x1b');
-    let visible = parts
-        .next()
-        .into_iter()
-        .chain(parts.map(|part| part.split_once('m').map_or(part, |(_, after)| after)));
-    visible
-        .flat_map(str::chars)
+    unstyled(styled)
+        .chars()
         .map(|c| c.width().unwrap_or(0))
         .sum()
 }
