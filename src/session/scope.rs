@@ -3,6 +3,7 @@
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
+use std::time::SystemTime;
 
 use super::journal::Journal;
 use super::state::Update;
@@ -56,6 +57,8 @@ impl ScopeConfig {
 pub struct Scope {
     /// Who is asking, where a server has several users.
     pub user: Option<String>,
+    /// When this process took the session up.
+    pub started: SystemTime,
     /// Those that the session started with, and those that the user has approved since.
     rights: Arc<Mutex<Rights>>,
     /// Held while the user is asked, since one answer may settle the next question.
@@ -84,6 +87,7 @@ impl Scope {
         }
         Self {
             user: config.user.clone(),
+            started: SystemTime::now(),
             rights: Arc::new(Mutex::new(config.rights.clone())),
             asking: Arc::default(),
             workspace: config.workspace.clone(),
