@@ -1,5 +1,6 @@
-//! A change to one file, and the record that can reverse it.
+//! The undo records in sessions of format 1. Each holds the bytes that one write removed from one file.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -7,112 +8,75 @@ use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
-use super::change::Change;
-use super::real_path;
-use crate::util::{disk, text};
+use crate::util::text;
 
-/// Holds only the bytes that the change removed, so the rest of the file, and any secret in it, is not copied.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Snapshot {
-    pub path: PathBuf,
-    /// `None` when the change created the file.
+    path: PathBuf,
+    /// `None` when the write created the file.
     before_sha256: Option<String>,
     after_sha256: String,
+    /// How many bytes at the start of the file, and how many at its end, the write left as they were.
     kept_start: usize,
     kept_end: usize,
-    /// Base64, as a file need not be UTF-8.
+    /// In Base64.
     removed: String,
-    /// Holds them in place of `removed` when the file has a secret, which a session must not.
+    /// Holds the removed bytes in place of `removed`, where the file had a secret.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     removed_file: Option<PathBuf>,
     new_folders: usize,
 }
 
+/// A file before and after all the writes of a turn. `None` means that there is no such file.
+pub struct WrittenFile {
+    pub path: PathBuf,
+    pub before: Option<Vec<u8>>,
+    pub after: Option<Vec<u8>>,
+    /// How many of the folders above it were made for it.
+    pub new_folders: usize,
+}
+
+/// Works out what the files held before the writes, from what they hold now. It changes nothing.
+pub fn read_back(snapshots: &[Snapshot]) -> Result<Vec<WrittenFile>> {
+    let mut files: BTreeMap<&Path, WrittenFile> = BTreeMap::new();
+    for snapshot in snapshots.iter().rev() {
+        let file = files.entry(&snapshot.path).or_insert_with(|| {
+            let content = fs::read(&snapshot.path).ok();
+            WrittenFile {
+                path: snapshot.path.clone(),
+                before: content.clone(),
+                after: content,
+                new_folders: 0,
+            }
+        });
+        file.before = snapshot.reverse(file.before.take())?;
+        file.new_folders = snapshot.new_folders;
+    }
+    Ok(files.into_values().collect())
+}
+
 impl Snapshot {
-    pub fn of(change: &Change) -> Self {
-        let (before, after) = (change.before.as_deref().unwrap_or_default(), &change.after);
-        let kept_start = before.iter().zip(after).take_while(|(a, b)| a == b).count();
-        let ends = before[kept_start..]
-            .iter()
-            .rev()
-            .zip(after[kept_start..].iter().rev());
-        let kept_end = ends.take_while(|(a, b)| a == b).count();
-        Self {
-            path: change.path.clone(),
-            before_sha256: change.before.as_ref().map(text::sha256),
-            after_sha256: text::sha256(after),
-            kept_start,
-            kept_end,
-            removed: BASE64_STANDARD.encode(&before[kept_start..before.len() - kept_end]),
-            removed_file: None,
-            new_folders: change
-                .path
-                .ancestors()
-                .skip(1)
-                .take_while(|folder| !folder.exists())
-                .count(),
-        }
-    }
-
-    /// Moves the removed bytes out of this record, into a private file in `folder`.
-    pub fn keep_apart(&mut self, folder: &Path) -> Result<()> {
-        let file = folder.join(text::fingerprint(&self.removed));
-        disk::save_private(&file, std::mem::take(&mut self.removed).as_bytes())?;
-        self.removed_file = Some(file);
-        Ok(())
-    }
-
     fn reverse(&self, content: Option<Vec<u8>>) -> Result<Option<Vec<u8>>> {
         let now = content.as_ref().map(text::sha256);
         if now == self.before_sha256 {
             return Ok(content); // The write failed, or an undo that was cut short got this far.
         }
-        let untouched =
-            now.as_ref() == Some(&self.after_sha256) && real_path(&self.path) == self.path;
         ensure!(
-            untouched,
-            "{} was changed after the agent wrote it, so nothing was undone",
+            now.as_ref() == Some(&self.after_sha256),
+            "{} was changed after the agent wrote it, so nothing was undone. An older agent saved this turn, and kept too little for --force",
             self.path.display()
         );
         let mut content = content.unwrap_or_default();
         ensure!(
-            self.kept_start + self.kept_end <= content.len(),
+            self.kept_start.saturating_add(self.kept_end) <= content.len(),
             "the undo record is damaged"
         );
-        let removed = self
-            .removed_file
-            .as_ref()
-            .map_or(Ok(self.removed.clone()), fs::read_to_string)
-            .context("the undo record is gone")?;
-        content.splice(
-            self.kept_start..content.len() - self.kept_end,
-            BASE64_STANDARD.decode(removed)?,
-        );
+        let removed = match &self.removed_file {
+            Some(file) => fs::read_to_string(file).context("the undo record is gone")?,
+            None => self.removed.clone(),
+        };
+        let written = self.kept_start..content.len() - self.kept_end;
+        content.splice(written, BASE64_STANDARD.decode(removed)?);
         Ok(self.before_sha256.is_some().then_some(content))
     }
-}
-
-/// Reverses `snapshots`, or none of them if a file has changed since. Returns the files.
-pub fn restore(snapshots: &[Snapshot]) -> Result<Vec<PathBuf>> {
-    let mut files = std::collections::BTreeMap::<&Path, Option<Vec<u8>>>::new();
-    for snapshot in snapshots.iter().rev() {
-        let content = files
-            .remove(&*snapshot.path)
-            .unwrap_or_else(|| fs::read(&snapshot.path).ok());
-        files.insert(&snapshot.path, snapshot.reverse(content)?);
-    }
-    for (path, content) in &files {
-        let written = match content {
-            Some(content) => disk::replace(path, content, disk::ORDINARY),
-            None if path.exists() => fs::remove_file(path).map_err(Into::into),
-            None => Ok(()),
-        };
-        written.with_context(|| format!("cannot put back {}", path.display()))?;
-    }
-    for snapshot in snapshots.iter().rev() {
-        for folder in snapshot.path.ancestors().skip(1).take(snapshot.new_folders) {
-            let _ = fs::remove_dir(folder); // It stays if something else was put there.
-        }
-    }
-    Ok(files.into_keys().map(Path::to_owned).collect())
 }
