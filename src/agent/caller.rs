@@ -59,7 +59,7 @@ impl Agent {
     /// Adds an earlier message, for a client that keeps the conversation itself.
     pub(crate) fn add_history(&self, session: &mut Session, input: Input, from_model: bool) {
         let (text, images) = input.into_parts();
-        let text = self.scope(session).scan_input(text);
+        let text = self.scope(session).scan(text);
         if from_model {
             session.record(Record::Assistant(Reply {
                 text: text.into_string(),

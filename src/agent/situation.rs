@@ -12,7 +12,8 @@ use crate::util::text;
 /// With this many steps left, the model is told so.
 const FEW_STEPS: usize = 3;
 
-const MASKS: &str = "Secrets are shown to you as masks. Keep a mask as it is on its own line; it works nowhere else.";
+const MASKS: &str = "A secret is shown to you as a mask, [secret-…]. Copy it exactly: it becomes the value again in \
+    the file it came from, or in an answer that repeats its line, and nowhere else.";
 
 impl Turn<'_> {
     /// What the model has not been told yet, as a note for the next message.

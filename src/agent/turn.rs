@@ -116,6 +116,10 @@ impl<'a> Turn<'a> {
             return Ok(());
         }
         self.drop_refused_question();
+        if self.cx.depth == 0 {
+            // A secret comes back only in the answer to the input that held it.
+            self.scope.masks.forget_inputs();
+        }
         let mut question = self.scanned(input);
         if let Some(recall) = &self.agent.recall
             && let Some(memories) = recall.recall(&question.text, self.session, &self.cx).await
@@ -138,7 +142,11 @@ impl<'a> Turn<'a> {
         }
         let (text, images) = input.into_parts();
         let masked_before = self.scope.masks.count();
-        let text = self.scope.scan_input(text);
+        let text = if self.cx.depth == 0 {
+            self.scope.scan_input(text)
+        } else {
+            self.scope.scan(text)
+        };
         let masked = self.scope.masks.count() - masked_before;
         if masked > 0 {
             self.cx.notice(&format!(

@@ -1,4 +1,9 @@
-//! Reads the one kind of line that format 1 had and format 2 lacks: the `note`, which kept state under a text key.
+//! Opens sessions of format 1. It has one kind of line that is no longer written: the `note`, which kept state under a
+//! text key.
+
+use std::fs::OpenOptions;
+use std::io::{self, Write};
+use std::path::Path;
 
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -33,4 +38,15 @@ impl Note {
             _ => return None,
         })
     }
+}
+
+/// Marks a file of format 1 as format 2, whose lines it is about to get. `content` is what it holds now.
+pub fn raise_version(path: &Path, content: &[u8]) -> io::Result<()> {
+    if content.starts_with(br#"{"type":"session","version":1,"#) {
+        OpenOptions::new()
+            .write(true)
+            .open(path)?
+            .write_all(br#"{"type":"session","version":2,"#)?;
+    }
+    Ok(())
 }

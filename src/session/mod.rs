@@ -5,6 +5,7 @@ mod journal;
 mod migrate;
 pub mod record;
 pub mod scope;
+mod search;
 pub mod state;
 pub mod store;
 pub mod undo;

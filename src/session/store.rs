@@ -1,21 +1,22 @@
 //! The folder of saved sessions: one JSON Lines file each, so that no run waits for another.
 
 use std::fs::{self, File, OpenOptions, TryLockError};
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
-use regex::bytes::{Regex, RegexBuilder};
-use serde::Serialize;
-use serde_json::Value;
 
-use super::Session;
+use serde::Serialize;
+
 use super::journal::{Journal, LogFile};
 use super::record::{self, FORMAT_VERSION, Header, Line, Record};
+pub use super::search::Phrase;
+use super::{Session, migrate};
 use crate::sys;
+use crate::util::sync::filter_map_on_all_cores;
 use crate::util::{disk, text};
 
 const LONGEST_ID: usize = 128;
@@ -41,13 +42,10 @@ pub struct Listing {
 
 impl Store {
     pub fn path(&self, id: &str) -> Result<PathBuf> {
-        let plain = id
-            .chars()
-            .all(|c| c.is_alphanumeric() || "-_. @+".contains(c))
-            && !id.starts_with(['.', '-']);
-        let fits = (1..=LONGEST_ID).contains(&id.len());
+        let is_allowed = |c: char| c.is_alphanumeric() || "-_. @+".contains(c);
+        let is_plain = id.chars().all(is_allowed) && !id.starts_with(['.', '-']);
         ensure!(
-            plain && fits,
+            is_plain && (1..=LONGEST_ID).contains(&id.len()),
             "a session's name is up to {LONGEST_ID} bytes of letters, digits, `-`, `_` and `.`"
         );
         Ok(self.root.join(format!("{id}.jsonl")))
@@ -77,14 +75,14 @@ impl Store {
             folder: self.folder.to_string_lossy().as_ref().into(),
             terminal: self.terminal,
         };
-        let (store, marked) = (self.clone(), id.to_owned());
-        let on_first_write = Some(Box::new(move || store.mark_latest(&marked)) as _);
+        let store = self.clone();
+        let own_id = id.to_owned();
         let log = LogFile {
             path: self.root.join(format!("{id}.jsonl")),
             file,
             length: length as u64,
             header,
-            on_first_write,
+            on_first_write: Some(Box::new(move || store.mark_latest(&own_id))),
         };
         Session {
             journal: Journal::saving_to(log),
@@ -101,20 +99,10 @@ impl Store {
     pub async fn open(&self, id: &str, on_wait: impl FnOnce()) -> Result<Session> {
         let path = self.path(id)?;
         let cannot = || format!("cannot open the session {}", path.display());
-        let (started, mut on_wait) = (Instant::now(), Some(on_wait));
-        let mut file = loop {
-            let file = disk::open_private(&path, OpenOptions::new().read(true).append(true))
-                .with_context(cannot)?;
-            match file.try_lock() {
-                Ok(()) if !sys::files::is_removed(&file.metadata()?) => break file,
-                Err(TryLockError::Error(error)) => return Err(error).with_context(cannot),
-                _ if started.elapsed() > LOCK_WAIT => {
-                    bail!("another run is using the session `{id}`; try again when it ends")
-                }
-                _ => on_wait.take().into_iter().for_each(|tell| tell()),
-            }
-            tokio::time::sleep(Duration::from_millis(20)).await;
-        };
+        let locked = lock(&path, on_wait).await.with_context(cannot)?;
+        let mut file = locked.with_context(|| {
+            format!("another run is using the session `{id}`; try again when it ends")
+        })?;
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes).with_context(cannot)?;
         let mut lines = record::parse(&bytes).with_context(cannot)?;
@@ -124,6 +112,7 @@ impl Store {
         if length < bytes.len() {
             file.set_len(length as u64).with_context(cannot)?;
         }
+        migrate::raise_version(&path, &bytes[..length]).with_context(cannot)?;
         Ok(self.session(id, Some(file), length).replay(lines, None))
     }
 
@@ -132,9 +121,9 @@ impl Store {
         let fork = self.create();
         let mut lines = original.journal.lines()?;
         lines.retain(|line| !matches!(line.record, Record::Session(_)));
-        lines
-            .iter()
-            .for_each(|line| drop(fork.journal.write_line(line.clone())));
+        for line in &lines {
+            fork.journal.write_line(line.clone());
+        }
         Ok(fork.replay(lines, None))
     }
 
@@ -166,122 +155,99 @@ impl Store {
     fn mark_latest(&self, id: &str) {
         // Padded and written in place: truncating or renaming makes some file systems flush.
         let padded = id.to_owned() + &" ".repeat(LONGEST_ID - id.len());
-        for terminal_only in [false, true]
-            .into_iter()
-            .filter(|only| !only || self.terminal)
-        {
-            let file =
-                disk::open_private(&self.pointer(terminal_only), OpenOptions::new().write(true));
-            let _ = file.and_then(|mut file| file.write_all(padded.as_bytes()));
+        let write = |pointer: PathBuf| {
+            disk::open_private(&pointer, OpenOptions::new().write(true))?
+                .write_all(padded.as_bytes())
+        };
+        // A failure here costs only `--continue`, and the session itself is saved.
+        let _ = write(self.pointer(false));
+        if self.terminal {
+            let _ = write(self.pointer(true));
         }
     }
 
     /// The last session of this folder.
     pub fn latest(&self, terminal_only: bool) -> Option<String> {
-        let id = fs::read_to_string(self.pointer(terminal_only))
-            .ok()?
-            .trim_end()
-            .to_owned();
-        if self.existing(&id).is_ok() {
-            return Some(id);
+        let pointer = fs::read_to_string(self.pointer(terminal_only)).ok()?;
+        let id = pointer.trim_end();
+        if self.existing(id).is_ok() {
+            return Some(id.to_owned());
         }
-        let mut all = self
-            .newest_first()
-            .into_iter()
-            .filter_map(|(changed, id)| self.listing(changed, id));
-        all.find(|other| other.folder == self.folder && (other.terminal || !terminal_only))
-            .map(|other| other.id)
+        // That one was removed.
+        for (changed, id) in self.newest_first() {
+            if let Some(other) = self.listing(changed, id)
+                && other.folder == self.folder
+                && (other.terminal || !terminal_only)
+            {
+                return Some(other.id);
+            }
+        }
+        None
     }
 
+    /// When each session was last used, and its id.
     pub fn newest_first(&self) -> Vec<(SystemTime, String)> {
-        let entries: Vec<_> = fs::read_dir(&self.root)
-            .into_iter()
-            .flatten()
-            .flatten()
-            .collect();
-        let dated = |entry: &fs::DirEntry| {
-            let id = entry
-                .file_name()
-                .into_string()
-                .ok()?
-                .strip_suffix(".jsonl")?
-                .to_owned();
-            Some((entry.metadata().ok()?.modified().ok()?, id))
+        let Ok(folder) = fs::read_dir(&self.root) else {
+            return Vec::new();
         };
-        let mut sessions = crate::util::sync::filter_map_on_all_cores(&entries, dated);
+        let entries: Vec<fs::DirEntry> = folder.flatten().collect();
+        let mut sessions = filter_map_on_all_cores(&entries, |entry| {
+            let name = entry.file_name();
+            let id = name.to_str()?.strip_suffix(".jsonl")?;
+            let changed = entry.metadata().ok()?.modified().ok()?;
+            Some((changed, id.to_owned()))
+        });
         sessions.sort_unstable_by(|a, b| b.cmp(a));
         sessions
     }
 
     /// Reads only as far as the first question.
     pub fn listing(&self, changed: SystemTime, id: String) -> Option<Listing> {
-        let lines = BufReader::new(File::open(self.path(&id).ok()?).ok()?)
-            .lines()
-            .map_while(Result::ok);
+        let file = File::open(self.path(&id).ok()?).ok()?;
+        let lines = BufReader::new(file).lines().map_while(Result::ok);
         let mut records = lines.filter_map(|line| serde_json::from_str::<Record>(&line).ok());
-        let Record::Session(Header {
-            folder, terminal, ..
-        }) = records.next()?
-        else {
+        let Record::Session(header) = records.next()? else {
             return None;
         };
-        let question = records.find_map(|record| {
-            if let Record::User(user) = record {
-                Some(user.text)
-            } else {
-                None
-            }
+        let title = records.find_map(|record| match record {
+            Record::User(user) => Some(text::one_line(&user.text, 60)),
+            _ => None,
         });
-        let title = text::one_line(&question.unwrap_or_default(), 60);
         Some(Listing {
             id,
             updated: changed.try_into().ok()?,
-            folder,
-            title,
-            terminal,
+            folder: header.folder,
+            title: title.unwrap_or_default(),
+            terminal: header.terminal,
         })
     }
 
     /// Whether any message of a session holds the phrase.
     pub fn mentions(&self, id: &str, phrase: &Phrase) -> bool {
-        let Some(bytes) = self.path(id).ok().and_then(|path| fs::read(path).ok()) else {
+        let Ok(path) = self.path(id) else {
             return false;
         };
-        let in_message = |line: &[u8]| {
-            let record = serde_json::from_slice::<Value>(line).unwrap_or_default();
-            let mut calls = record["calls"].as_array().into_iter().flatten();
-            let holds = |field: &Value| {
-                phrase
-                    .plain
-                    .is_match(crate::util::json::plain(field).as_bytes())
-            };
-            holds(&record["text"]) || calls.any(|call| holds(&call["arguments"]))
-        };
-        phrase.as_json.is_match(&bytes)
-            && bytes
-                .split(|byte| *byte == b'\n')
-                .any(|line| phrase.as_json.is_match(line) && in_message(line))
+        fs::read(path).is_ok_and(|bytes| phrase.is_in_session(&bytes))
     }
 }
 
-/// Words to search for, in any letter case.
-pub struct Phrase {
-    plain: Regex,
-    /// Rules out most files and lines without parsing them.
-    as_json: Regex,
-}
-
-impl Phrase {
-    pub fn new(words: &str) -> Result<Self> {
-        let literal = |text: &str| {
-            RegexBuilder::new(&regex::escape(text))
-                .case_insensitive(true)
-                .build()
-        };
-        let quoted = Value::from(words).to_string();
-        Ok(Self {
-            plain: literal(words)?,
-            as_json: literal(&quoted[1..quoted.len() - 1])?,
-        })
+/// Opens a session's file for this process alone. `None` if another has kept it for too long.
+async fn lock(path: &Path, on_wait: impl FnOnce()) -> io::Result<Option<File>> {
+    let started = Instant::now();
+    let mut on_wait = Some(on_wait);
+    while started.elapsed() < LOCK_WAIT {
+        let file = disk::open_private(path, OpenOptions::new().read(true).append(true))?;
+        match file.try_lock() {
+            // Whoever held the lock may have removed the session.
+            Ok(()) if sys::files::is_removed(&file.metadata()?) => continue,
+            Ok(()) => return Ok(Some(file)),
+            Err(TryLockError::Error(error)) => return Err(error),
+            Err(TryLockError::WouldBlock) => {}
+        }
+        if let Some(tell_user) = on_wait.take() {
+            tell_user();
+        }
+        tokio::time::sleep(Duration::from_millis(20)).await;
     }
+    Ok(None)
 }

@@ -17,6 +17,8 @@ mod time;
 pub mod weather;
 pub mod web_search;
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
@@ -25,7 +27,6 @@ use crate::util::net::Http;
 
 /// Registers the tools that need nothing but the network and the workspace.
 pub fn register_built_in(registry: &Registry, http: &Http, weather_url: Option<&str>) {
-    use std::sync::Arc;
     registry.insert(Arc::new(calculator::Calculator));
     registry.insert(Arc::new(time::Time));
     registry.insert(Arc::new(weather::Weather::new(http.clone(), weather_url)));
@@ -42,13 +43,10 @@ pub fn register_built_in(registry: &Registry, http: &Http, weather_url: Option<&
 
 /// The schema of an arguments object. A property may be given by its type alone.
 pub fn parameters(mut properties: Value, required: &[&str]) -> Value {
-    for property in properties
-        .as_object_mut()
-        .into_iter()
-        .flat_map(|all| all.values_mut())
-        .filter(|p| p.is_string())
-    {
-        *property = json!({"type": property.take()});
+    for (_, property) in properties.as_object_mut().into_iter().flatten() {
+        if property.is_string() {
+            *property = json!({"type": property.take()});
+        }
     }
     let mut schema = json!({"type": "object", "properties": properties});
     if !required.is_empty() {

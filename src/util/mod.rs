@@ -10,3 +10,4 @@ pub mod template;
 #[cfg(test)]
 pub mod testing;
 pub mod text;
+mod tls;

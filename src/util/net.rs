@@ -9,10 +9,9 @@ use std::time::Duration;
 use anyhow::Result;
 use reqwest::header::CONTENT_TYPE;
 use reqwest::{Client, ClientBuilder, Response, Url, redirect};
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::CryptoProvider;
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{DigitallySignedStruct, SignatureScheme};
+
+pub use super::tls::install_tls_provider;
+use super::tls::{self, LazyVerifier};
 
 /// Makes HTTP clients on first use. Clones share connections and the system's certificates.
 #[derive(Clone, Default)]
@@ -48,19 +47,11 @@ impl Http {
     /// The start of a client of one's own for `url`.
     pub fn builder(&self, url: &Url) -> Result<ClientBuilder> {
         let verifier = self.0.verifier.get_or_init(Arc::default);
-        if url.scheme() == "https" && verifier.platform.get().is_none() {
-            // The roots load while the name is looked up and the server says hello.
-            let verifier = verifier.clone();
-            std::thread::Builder::new().spawn(move || verifier.platform().is_ok())?;
+        if url.scheme() == "https" {
+            verifier.load_ahead()?;
         }
-        let mut tls = rustls::ClientConfig::builder_with_provider(verifier.provider.clone())
-            .with_safe_default_protocol_versions()?
-            .dangerous()
-            .with_custom_certificate_verifier(verifier.clone())
-            .with_no_client_auth();
-        tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
         let builder = Client::builder()
-            .tls_backend_preconfigured(tls)
+            .tls_backend_preconfigured(verifier.client_config()?)
             .user_agent(concat!("agent/", env!("CARGO_PKG_VERSION")))
             .pool_idle_timeout(Duration::from_secs(300))
             .connect_timeout(Duration::from_secs(10));
@@ -69,84 +60,6 @@ impl Http {
         } else {
             builder
         })
-    }
-}
-
-/// The platform's verifier, built on first use: loading roots takes milliseconds that http:// never needs.
-#[derive(Debug)]
-struct LazyVerifier {
-    provider: Arc<CryptoProvider>,
-    platform: OnceLock<Result<rustls_platform_verifier::Verifier, rustls::Error>>,
-}
-
-#[allow(
-    deprecated,
-    reason = "the alternative, aws-lc, adds tens of milliseconds to the first handshake"
-)]
-fn tls_provider() -> CryptoProvider {
-    rustls::crypto::ring::default_provider()
-}
-
-/// For a library that builds a client of its own.
-pub fn install_tls_provider() {
-    let _ = tls_provider().install_default();
-}
-
-impl Default for LazyVerifier {
-    fn default() -> Self {
-        Self {
-            provider: Arc::new(tls_provider()),
-            platform: OnceLock::new(),
-        }
-    }
-}
-
-impl LazyVerifier {
-    fn platform(&self) -> Result<&rustls_platform_verifier::Verifier, rustls::Error> {
-        let built = self
-            .platform
-            .get_or_init(|| rustls_platform_verifier::Verifier::new(self.provider.clone()));
-        built.as_ref().map_err(Clone::clone)
-    }
-}
-
-impl ServerCertVerifier for LazyVerifier {
-    fn verify_server_cert(
-        &self,
-        leaf: &CertificateDer<'_>,
-        chain: &[CertificateDer<'_>],
-        name: &ServerName<'_>,
-        ocsp: &[u8],
-        now: UnixTime,
-    ) -> Result<ServerCertVerified, rustls::Error> {
-        self.platform()?
-            .verify_server_cert(leaf, chain, name, ocsp, now)
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        cert: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        self.platform()?
-            .verify_tls12_signature(message, cert, signature)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        cert: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        self.platform()?
-            .verify_tls13_signature(message, cert, signature)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.provider
-            .signature_verification_algorithms
-            .supported_schemes()
     }
 }
 
@@ -210,8 +123,7 @@ pub fn explain(error: reqwest::Error) -> NetError {
     while let Some(deeper) = cause.source() {
         cause = deeper;
     }
-    // rustls's error arrives inside layers of `io::Error`, which hide its type.
-    let lasting = cause.to_string().to_lowercase().contains("certificate");
+    let lasting = tls::is_about_certificate(&error);
     let message = if lasting {
         format!(
             "the certificate of {host} was not accepted ({cause}). For a private CA, set SSL_CERT_FILE to its file"
@@ -254,26 +166,21 @@ pub fn content_type(response: &Response) -> String {
 
 /// A body as text, in the character set that its type names, or that a web page names at its top.
 pub fn decode<'a>(body: &'a [u8], content_type: &str) -> Cow<'a, str> {
-    let top = if content_type.is_empty() || content_type.contains("html") {
-        &body[..body.len().min(1_024)]
-    } else {
-        &[]
-    };
-    let declared = [content_type, &String::from_utf8_lossy(top).to_lowercase()]
-        .into_iter()
-        .find_map(|place| {
-            let label = place
-                .split_once("charset=")?
-                .1
-                .trim_start_matches(['"', '\'']);
-            encoding_rs::Encoding::for_label(
-                label
-                    .split(['"', '\'', ';', '>', ' ', '/'])
-                    .next()?
-                    .as_bytes(),
-            )
-        });
-    declared.unwrap_or(encoding_rs::UTF_8).decode(body).0
+    let mut encoding = charset_in(content_type);
+    if encoding.is_none() && (content_type.is_empty() || content_type.contains("html")) {
+        let top = String::from_utf8_lossy(&body[..body.len().min(1_024)]);
+        encoding = charset_in(&top.to_lowercase());
+    }
+    encoding.unwrap_or(encoding_rs::UTF_8).decode(body).0
+}
+
+fn charset_in(text: &str) -> Option<&'static encoding_rs::Encoding> {
+    let (_, rest) = text.split_once("charset=")?;
+    let label = rest
+        .trim_start_matches(['"', '\''])
+        .split(['"', '\'', ';', '>', ' ', '/'])
+        .next()?;
+    encoding_rs::Encoding::for_label(label.as_bytes())
 }
 
 #[cfg(test)]

@@ -18,15 +18,27 @@ pub fn filter_map_on_all_cores<T: Sync, U: Send>(
     items: &[T],
     work: impl Fn(&T) -> Option<U> + Sync,
 ) -> Vec<U> {
+    /// Fewer items are not worth a thread.
+    const SMALLEST_SHARE: usize = 256;
+    let do_share = |share: &[T]| -> Vec<U> { share.iter().filter_map(&work).collect() };
+    if items.len() <= SMALLEST_SHARE {
+        return do_share(items);
+    }
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     std::thread::scope(|scope| {
-        let parts = items.chunks(items.len().div_ceil(cores).max(256));
-        let threads: Vec<_> = parts
-            .map(|part| scope.spawn(|| part.iter().filter_map(&work).collect::<Vec<_>>()))
+        let shares = items.chunks(items.len().div_ceil(cores).max(SMALLEST_SHARE));
+        let threads: Vec<_> = shares
+            .map(|share| scope.spawn(|| do_share(share)))
             .collect();
-        threads
-            .into_iter()
-            .flat_map(|thread| thread.join().unwrap_or_default())
-            .collect()
+        let mut results = Vec::new();
+        for thread in threads {
+            // A result with a share missing would pass for a whole one.
+            results.extend(
+                thread
+                    .join()
+                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+            );
+        }
+        results
     })
 }

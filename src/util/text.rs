@@ -18,31 +18,35 @@ pub fn without_middle(text: &str, bytes: usize, rest: &str) -> String {
     if text.len() <= bytes {
         return text.to_owned();
     }
-    let (start, end) = (head(text, bytes - bytes / 4), tail(text, bytes / 4));
-    format!(
-        "{start}\n[{} bytes left out; {rest}]\n{end}",
-        text.len() - start.len() - end.len()
-    )
+    let start = head(text, bytes - bytes / 4);
+    let end = tail(text, bytes / 4);
+    let left_out = text.len() - start.len() - end.len();
+    format!("{start}\n[{left_out} bytes left out; {rest}]\n{end}")
 }
 
 /// Makes text safe for a terminal: control characters are shown, never obeyed.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let steers = |c: char| {
-        (c.is_control() && c != '\n' && c != '\t')
-            || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
-    if !text.contains(steers) {
+    if !text.contains(steers_terminal) {
         return text.into();
     }
-    let picture = |c: char| {
-        char::from_u32(0x2400 + c as u32)
-            .filter(|_| c < ' ')
-            .unwrap_or('\u{fffd}')
-    };
-    text.replace("\r\n", "\n")
-        .chars()
-        .map(|c| if steers(c) { picture(c) } else { c })
-        .collect()
+    text.replace("\r\n", "\n").chars().map(harmless).collect()
+}
+
+fn steers_terminal(c: char) -> bool {
+    let turns_direction = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    turns_direction || (c.is_control() && c != '\n' && c != '\t')
+}
+
+fn harmless(c: char) -> char {
+    /// Unicode has a picture for each ASCII control character, such as ␛.
+    const PICTURES: u32 = 0x2400;
+    if !steers_terminal(c) {
+        c
+    } else if c < ' ' {
+        char::from_u32(PICTURES + c as u32).unwrap_or(char::REPLACEMENT_CHARACTER)
+    } else {
+        char::REPLACEMENT_CHARACTER
+    }
 }
 
 /// The start of `text` on one line of at most `columns`.
@@ -51,7 +55,8 @@ pub fn one_line(text: &str, columns: usize) -> String {
         .split_whitespace()
         .collect::<Vec<_>>()
         .join(" ");
-    let (mut line, mut used) = (String::new(), 0);
+    let mut line = String::new();
+    let mut used = 0;
     for c in printable(&words).chars() {
         used += c.width().unwrap_or(0);
         if used >= columns {
@@ -73,34 +78,27 @@ pub fn estimate_tokens(text: &str) -> usize {
     (text.len() - wide_bytes) / 4 + wide_bytes / 3 + 1
 }
 
-/// `56,088` as `56088`. Other commas stay.
-pub fn without_thousands_commas(text: &str) -> String {
-    let mut joined = String::new();
-    for (index, part) in text.split(',').enumerate() {
-        let groups = joined.ends_with(|c: char| c.is_ascii_digit())
-            && part.bytes().take_while(u8::is_ascii_digit).count() == 3;
-        joined.extend([if groups || index == 0 { "" } else { "," }, part]);
+/// `text` with only the commas that change a number: 56,088 is 56088, but 1,5 is not 15.
+pub fn without_idle_commas(text: &str) -> String {
+    let mut parts = text.split(',');
+    let mut joined = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        let is_in_number = joined.ends_with(char::is_numeric) && part.starts_with(char::is_numeric);
+        let groups_thousands = part.bytes().take_while(u8::is_ascii_digit).count() == 3;
+        if is_in_number && !groups_thousands {
+            joined.push(',');
+        }
+        joined.push_str(part);
     }
     joined
 }
 
-/// `text` with only the commas that change a number: 1,5 is not 15.
-pub fn without_idle_commas(text: &str) -> String {
-    let text = without_thousands_commas(text);
-    let counts = |at: usize| {
-        text[..at].ends_with(char::is_numeric) && text[at + 1..].starts_with(char::is_numeric)
-    };
-    text.char_indices()
-        .filter(|(at, c)| *c != ',' || counts(*at))
-        .map(|(_, c)| c)
-        .collect()
-}
-
 pub fn hex(bytes: &[u8]) -> String {
-    bytes.iter().fold(String::new(), |mut hex, byte| {
+    let mut hex = String::with_capacity(bytes.len() * 2);
+    for byte in bytes {
         let _ = write!(hex, "{byte:02x}");
-        hex
-    })
+    }
+    hex
 }
 
 pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
@@ -115,12 +113,13 @@ pub fn fingerprint(bytes: impl AsRef<[u8]>) -> String {
 /// `" Did you mean …?"` for the closest of `known`, or nothing when none is close.
 pub fn did_you_mean<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let word = head(word, 100).to_lowercase();
-    known
+    let scored = known
         .into_iter()
-        .map(|name| (strsim::jaro_winkler(&word, &name.to_lowercase()), name))
-        .filter(|(likeness, _)| *likeness > 0.75)
-        .max_by(|a, b| a.0.total_cmp(&b.0))
-        .map_or_else(String::new, |(_, name)| format!(" Did you mean `{name}`?"))
+        .map(|name| (strsim::jaro_winkler(&word, &name.to_lowercase()), name));
+    match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
+        Some((likeness, name)) if likeness > 0.75 => format!(" Did you mean `{name}`?"),
+        _ => String::new(),
+    }
 }
 
 /// Scripts that are written without spaces between words.

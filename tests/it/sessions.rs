@@ -76,6 +76,10 @@ fn the_first_released_format_opens_and_a_later_one_is_refused() {
     let sent = home.ask([say("x")], &["--session", "s", "Go."]).1.last();
     assert_eq!(sent.results(), ["6*7 = 42", "Created note.txt (2 bytes)"]);
     has!(sent.text, "六乘七", "thought-1", "It is 42.");
+    has!(
+        home.read("../home/agent/sessions/s.jsonl"),
+        saved.replacen(r#""version":1"#, r#""version":2"#, 1)
+    );
     home.put(
         "../home/agent/sessions/s.jsonl",
         saved.replacen(r#""version":1"#, r#""version":3"#, 1),
