@@ -121,18 +121,6 @@ impl Journal {
         })
     }
 
-    /// Saves a record that later work depends on. It fails if the session has a file and the record is not in it.
-    pub fn try_write(&self, record: Record) -> io::Result<()> {
-        self.write(record);
-        let records = self.records.locked();
-        match &records.file {
-            Some(file) if !records.unsaved.is_empty() => Err(io::Error::other(format!(
-                "cannot write {}",
-                file.path.display()
-            ))),
-            _ => Ok(()),
-        }
-    }
 
     pub(super) fn write_line(&self, line: Line) -> Record {
         let records = &mut *self.records.locked();
@@ -209,11 +197,14 @@ impl Journal {
     }
 
     /// Lets `url` be fetched unasked.
-    pub fn allow_url(&self, url: &Url) {
+    fn allow_url(&self, url: &Url) {
         self.update(Update::AllowedUrl(state::url_hash(url.as_str())));
     }
 
-    /// Lets the URLs in what the user typed be fetched unasked.
+    /// Lets a URL that a search returned be fetched unasked, if it is public.
+pub fn allow_found_url(&self, url: &Url) { self.update(Update::FoundUrl(state::url_hash(url.as_str()))); }
+
+/// Lets the URLs in what the user typed be fetched unasked.
     pub fn allow_urls_in(&self, typed: &str) {
         for url in state::urls_in(typed) {
             self.allow_url(&url);
