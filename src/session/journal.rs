@@ -121,7 +121,6 @@ impl Journal {
         })
     }
 
-
     pub(super) fn write_line(&self, line: Line) -> Record {
         let records = &mut *self.records.locked();
         // After one failure nothing more is written, so that the file has no gap.
@@ -202,9 +201,11 @@ impl Journal {
     }
 
     /// Lets a URL that a search returned be fetched unasked, if it is public.
-pub fn allow_found_url(&self, url: &Url) { self.update(Update::FoundUrl(state::url_hash(url.as_str()))); }
+    pub fn allow_found_url(&self, url: &Url) {
+        self.update(Update::FoundUrl(state::url_hash(url.as_str())));
+    }
 
-/// Lets the URLs in what the user typed be fetched unasked.
+    /// Lets the URLs in what the user typed be fetched unasked.
     pub fn allow_urls_in(&self, typed: &str) {
         for url in state::urls_in(typed) {
             self.allow_url(&url);

@@ -14,8 +14,8 @@ use crate::util::text;
 pub struct State {
     /// Hashes of the URLs that may be fetched unasked. A URL itself may hold a secret.
     allowed_urls: HashSet<String>,
-/// The same for those that a search returned, which may not be private addresses.
-found_urls: HashSet<String>,
+    /// The same for those that a search returned, which may not be private addresses.
+    found_urls: HashSet<String>,
     /// The model has seen text that the user did not write, and that could be steering it.
     pub has_read_outside_content: bool,
 
@@ -34,8 +34,8 @@ pub struct ModelState {
     /// The tools that were added to its requests, the newest last.
     pub found_tools: Vec<String>,
     /// The files of instructions that came with a result.
-pub told_instructions: HashSet<String>,
-/// The calls that were folded, oldest first.
+    pub told_instructions: HashSet<String>,
+    /// The calls that were folded, oldest first.
     pub folded: Vec<(ToolCall, ToolResult)>,
     /// The lines that end the system prompt. They never change, so that the provider's cache keeps hitting.
     pub first_situation: Option<Vec<String>>,
@@ -59,8 +59,8 @@ pub struct SavedOptions {
 #[serde(rename_all = "snake_case")]
 pub enum Update {
     AllowedUrl(String),
-FoundUrl(String),
-ToldInstructions(String),
+    FoundUrl(String),
+    ToldInstructions(String),
     ReadOutsideContent,
     FoundTools(Vec<String>),
     Plan(String),
@@ -76,15 +76,17 @@ impl State {
         self.allowed_urls.contains(&url_hash(url.as_str()))
     }
 
-    pub fn was_found(&self, url: &Url) -> bool { self.found_urls.contains(&url_hash(url.as_str())) }
+    pub fn was_found(&self, url: &Url) -> bool {
+        self.found_urls.contains(&url_hash(url.as_str()))
+    }
 
-/// Returns whether anything changed.
+    /// Returns whether anything changed.
     pub(super) fn apply(&mut self, model: &mut ModelState, update: Update) -> bool {
         match update {
             Update::AllowedUrl(hash) => self.allowed_urls.insert(hash),
             Update::FoundUrl(hash) => self.found_urls.insert(hash),
-Update::ToldInstructions(key) => model.told_instructions.insert(key),
-Update::ReadOutsideContent => set(&mut self.has_read_outside_content, true),
+            Update::ToldInstructions(key) => model.told_instructions.insert(key),
+            Update::ReadOutsideContent => set(&mut self.has_read_outside_content, true),
             Update::FoundTools(names) => set(&mut model.found_tools, names),
             Update::Plan(plan) => set(&mut self.plan, Some(plan)),
             Update::QuestionRefused(refused) => set(&mut self.question_refused, refused),

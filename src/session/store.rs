@@ -140,7 +140,7 @@ impl Store {
             file.try_lock().is_ok(),
             "another run is using the session `{id}`"
         );
-        let _ = fs::remove_dir_all(super::undo::undo_folder(&path));
+        super::undo::forget(&path);
         Ok(fs::remove_file(path)?)
     }
 
