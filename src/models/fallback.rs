@@ -16,23 +16,33 @@ pub struct Fallback {
     /// In order of preference; never empty.
     models: Vec<Arc<dyn Model>>,
     /// The model in use and since when, unless it is the first.
-    stand_in: Mutex<Option<(usize, Instant)>>,
+    in_use: Mutex<Option<(usize, Instant)>>,
 }
 
 impl Fallback {
-    pub fn new(first: Arc<dyn Model>, spares: Vec<Arc<dyn Model>>) -> Self {
+    pub fn new(first: Arc<dyn Model>, fallbacks: Vec<Arc<dyn Model>>) -> Self {
+        let mut models = vec![first];
+        models.extend(fallbacks);
         Self {
-            models: [first].into_iter().chain(spares).collect(),
-            stand_in: Mutex::default(),
+            models,
+            in_use: Mutex::default(),
         }
     }
 
     fn current(&self) -> usize {
-        self.stand_in
-            .locked()
-            .filter(|(_, since)| since.elapsed() < REST)
-            .map_or(0, |(index, _)| index)
+        match *self.in_use.locked() {
+            Some((index, since)) if since.elapsed() < REST => index,
+            _ => 0,
+        }
     }
+}
+
+/// Any other failure is about the request, or is for the user to mend.
+fn is_unavailable(error: &ModelError) -> bool {
+    matches!(
+        error.kind,
+        Failure::Transient(_) | Failure::RateLimit(_) | Failure::Quota
+    )
 }
 
 #[async_trait]
@@ -49,30 +59,26 @@ impl Model for Fallback {
         let mut index = self.current();
         loop {
             let error = match self.models[index].reply(request, sink).await {
-                Err(error)
-                    if matches!(
-                        error.kind,
-                        Failure::Transient(_) | Failure::RateLimit(_) | Failure::Quota
-                    ) =>
-                {
-                    error
-                }
+                Err(error) if is_unavailable(&error) => error,
                 other => return other,
             };
             let Some(next) = self.models.get(index + 1) else {
-                *self.stand_in.locked() = None;
+                *self.in_use.locked() = None;
                 return Err(error);
             };
-            let (down, next) = (self.models[index].info().name, next.info().name);
-            sink(Delta::Retry(
-                &format!(
-                    "{down} is unavailable, so {next} takes over: {}",
-                    error.message
-                ),
-                Duration::ZERO,
-            ));
+            let failed = self.models[index].info().name;
+            let next = next.info().name;
+            log::debug!(
+                "{failed} failed as {:?}; falling back to {next}",
+                error.kind
+            );
+            let reason = format!(
+                "{failed} is unavailable, so {next} takes over: {}",
+                error.message
+            );
+            sink(Delta::Retry(&reason, Duration::ZERO));
             index += 1;
-            *self.stand_in.locked() = Some((index, Instant::now()));
+            *self.in_use.locked() = Some((index, Instant::now()));
         }
     }
 }

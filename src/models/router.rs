@@ -11,10 +11,12 @@ use crate::types::message::{CallStatus, Message};
 use crate::types::model::{
     ASSUMED_WINDOW, Delta, Model, ModelError, ModelInfo, Request, Sink, ToolSpec,
 };
-use crate::types::reply::{Ending, Reply};
+use crate::types::reply::{Ending, Reply, Routed, Timing};
 
 const HAND_OVER: &str = "hand_over";
-const FAILED_CALLS: usize = 2;
+const WHEN_TO_HAND_OVER: &str =
+    "Pass the question to a stronger model. Call it if the task is hard or you are unsure.";
+const MOST_FAILED_CALLS: usize = 1;
 
 pub struct Router {
     pub small: Arc<dyn Model>,
@@ -22,57 +24,82 @@ pub struct Router {
 }
 
 impl Router {
-    /// Why the small model should not get this step.
-    fn struggles(&self, request: &Request) -> Option<&'static str> {
-        let turn = request.turn();
-        let failed = turn
-            .iter()
-            .filter(|message| matches!(message, Message::Tool(result) if result.status == CallStatus::Error));
-        if failed.count() >= FAILED_CALLS {
+    /// The small model's reply, or why the main model should give it instead.
+    async fn ask_small(&self, request: &Request<'_>, sink: Sink<'_>) -> Result<Reply, String> {
+        if let Some(reason) = self.reason_to_skip(request) {
+            return Err(reason.to_owned());
+        }
+        let mut preamble = request.preamble.clone();
+        let no_arguments = json!({"type": "object", "properties": {}});
+        let hand_over = ToolSpec::new(HAND_OVER, WHEN_TO_HAND_OVER, no_arguments);
+        preamble.tools.push(hand_over.into());
+        let with_hand_over = Request {
+            preamble: &preamble,
+            ..*request
+        };
+        // The loop does not know that tool.
+        let without_hand_over = |delta: Delta| match delta {
+            Delta::Call(call) if call.name == HAND_OVER => {}
+            Delta::CallProgress(HAND_OVER, _) => {}
+            other => sink(other),
+        };
+        let timing = Timing::start();
+        let reply = self.small.reply(&with_hand_over, &without_hand_over).await;
+        let mut reply = reply.map_err(|error| error.message)?;
+        let Some(reason) = reason_to_discard(&reply, request) else {
+            return Ok(reply);
+        };
+        reply.timing = timing.stopped();
+        sink(Delta::Discarded(&reply));
+        Err(reason.to_owned())
+    }
+
+    fn reason_to_skip(&self, request: &Request) -> Option<&'static str> {
+        let mut failed_calls = 0;
+        let mut was_sent_back = false;
+        for message in request.turn().iter().skip(1) {
+            match message {
+                Message::Tool(result) if result.status == CallStatus::Error => failed_calls += 1,
+                Message::User(user) if user.from_agent => was_sent_back = true,
+                _ => {}
+            }
+        }
+        let window = self.small.info().window.unwrap_or(ASSUMED_WINDOW);
+        if failed_calls > MOST_FAILED_CALLS {
             Some("its calls keep failing")
-        } else if turn
-            .iter()
-            .skip(1)
-            .any(|message| matches!(message, Message::User(_)))
-        {
+        } else if was_sent_back {
             Some("its answer was sent back")
+        } else if request.tokens() > window * 3 / 4 {
+            Some("its window is too small")
         } else {
-            (request.tokens() > self.small.info().window.unwrap_or(ASSUMED_WINDOW) * 3 / 4)
-                .then_some("its window is too small")
+            None
         }
     }
 }
 
-fn replies<'a>(request: &'a Request) -> impl Iterator<Item = &'a Reply> {
-    request.turn().iter().filter_map(|message| {
-        if let Message::Assistant(reply) = message {
-            Some(reply)
-        } else {
-            None
-        }
+fn replies_in_turn<'a>(request: &'a Request) -> impl Iterator<Item = &'a Reply> {
+    request.turn().iter().filter_map(|message| match message {
+        Message::Assistant(reply) => Some(reply),
+        _ => None,
     })
 }
 
-/// Why the small model's reply should not stand.
-fn falls_short(reply: &Reply, request: &Request) -> Option<&'static str> {
-    let same_calls = |earlier: &Reply| {
-        let described = |reply: &Reply| {
-            reply
-                .calls
-                .iter()
-                .map(|call| (call.name.clone(), call.arguments.clone()))
-                .collect::<Vec<_>>()
-        };
-        !reply.calls.is_empty() && described(earlier) == described(reply)
-    };
+fn has_same_calls(one: &Reply, other: &Reply) -> bool {
+    let mut pairs = one.calls.iter().zip(&other.calls);
+    !one.calls.is_empty()
+        && one.calls.len() == other.calls.len()
+        && pairs.all(|(a, b)| a.name == b.name && a.arguments == b.arguments)
+}
+
+fn reason_to_discard(reply: &Reply, request: &Request) -> Option<&'static str> {
     if reply.calls.iter().any(|call| call.name == HAND_OVER) {
         Some("it asked to hand over")
     } else if reply.ending != Ending::Complete {
         Some("its reply was cut short")
+    } else if replies_in_turn(request).any(|earlier| has_same_calls(earlier, reply)) {
+        Some("it repeats itself")
     } else {
-        replies(request)
-            .any(same_calls)
-            .then_some("it repeats itself")
+        None
     }
 }
 
@@ -87,55 +114,20 @@ impl Model for Router {
     }
 
     async fn reply(&self, request: &Request<'_>, sink: Sink<'_>) -> Result<Reply, ModelError> {
-        if replies(request).any(|reply| reply.via["routed"] == "main") {
+        if replies_in_turn(request).any(|reply| reply.via.routed == Some(Routed::Main)) {
             return self.main.reply(request, sink).await;
         }
-        let why = match self.struggles(request) {
-            Some(why) => why.to_owned(),
-            None => {
-                let mut preamble = request.preamble.clone();
-                let when = "Pass the question to a stronger model. Call it if the task is hard or you are unsure.";
-                preamble.tools.push(
-                    ToolSpec::new(HAND_OVER, when, json!({"type": "object", "properties": {}}))
-                        .into(),
-                );
-                let own_tool_hidden = |delta: Delta| match delta {
-                    Delta::Call(call) if call.name == HAND_OVER => {}
-                    other => sink(other),
-                };
-                let timing = crate::types::reply::Timing::start();
-                match self
-                    .small
-                    .reply(
-                        &Request {
-                            preamble: &preamble,
-                            ..*request
-                        },
-                        &own_tool_hidden,
-                    )
-                    .await
-                {
-                    Ok(reply) => {
-                        let Some(why) = falls_short(&reply, request) else {
-                            return Ok(reply);
-                        };
-                        sink(Delta::Discarded(&Reply {
-                            timing: timing.stopped(),
-                            ..reply
-                        }));
-                        why.to_owned()
-                    }
-                    Err(error) => error.message,
-                }
-            }
+        let why = match self.ask_small(request, sink).await {
+            Ok(reply) => return Ok(reply),
+            Err(why) => why,
         };
-        let (small, main) = (self.small.info().name, self.main.info().name);
-        sink(Delta::Retry(
-            &format!("{main} takes over from {small}: {why}"),
-            Duration::ZERO,
-        ));
+        let small = self.small.info().name;
+        let main = self.main.info().name;
+        log::debug!("{main} takes over from {small}");
+        let reason = format!("{main} takes over from {small}: {why}");
+        sink(Delta::Retry(&reason, Duration::ZERO));
         let mut reply = self.main.reply(request, sink).await?;
-        reply.via["routed"] = "main".into();
+        reply.via.routed = Some(Routed::Main);
         Ok(reply)
     }
 }

@@ -1,20 +1,19 @@
 //! Leads from nothing set up to a model that works, and saves the choice.
 
-use std::os::unix::fs::PermissionsExt;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
-use serde_json::{Value, json};
 
-use crate::config::endpoint::{Choice, LOCAL, NothingSet};
+use crate::config::endpoint::{Choice, LOCAL, NothingSet, Source};
 use crate::config::providers::{self, PROVIDERS, Provider};
+use crate::config::sections::model::ModelEntry;
 use crate::config::{CHOSEN_MODEL, Options, Settings, edit};
 use crate::setup::models::listed;
-use crate::sys::signals;
+use crate::sys::{self, signals};
 use crate::types::model::Failure;
 use crate::ui::{self, tty::Tty};
 use crate::util::{disk, text};
 
-const NO_CHOICE: &str = "no model was chosen";
 const MODELS_SHOWN: usize = 12;
 
 pub async fn settings_with_a_model(options: Options) -> Result<Settings> {
@@ -35,42 +34,20 @@ pub async fn settings_with_a_model(options: Options) -> Result<Settings> {
 pub async fn set_up(settings: &Settings) -> Result<()> {
     let tty = Tty::open()
         .context("this needs a terminal; in a script, set MODEL_API_KEY and MODEL_BASE_URL")?;
-    let entry = signals::unless_stopped(choose(&tty, settings))
-        .await
-        .ok()
-        .flatten()
-        .context(NO_CHOICE)?;
+    let Ok(Some(entry)) = signals::unless_stopped(choose(&tty, settings)).await else {
+        bail!("no model was chosen");
+    };
     let file = settings.paths.config_file();
     if file.exists() {
-        std::fs::set_permissions(&file, PermissionsExt::from_mode(disk::PRIVATE))?;
+        sys::tree::set_mode(&file, disk::PRIVATE)?;
     }
-    let name = if entry["provider"] == LOCAL {
-        LOCAL.to_owned()
-    } else {
-        name_for(&entry, settings)
-    };
-    settings.edit(false, |document| {
-        document["model"] = toml_edit::value(&name);
-        if name != LOCAL {
-            // What else the user has written there, such as a price, stays.
-            let saved = edit::section(document, "models")?
-                .entry(&name)
-                .or_insert(toml_edit::table());
-            let fields = edit::table(&entry);
-            fields
-                .as_table()
-                .into_iter()
-                .flatten()
-                .for_each(|(key, value)| saved[key] = value.clone());
-        }
-        Ok(())
-    })?;
+    save(&entry, settings)?;
     ui::tell(&format!(
         "Saved in {}, which only you can read. `agent setup` changes it.\n",
         file.display()
     ));
     if let Ok(Choice::Remote(used)) = Settings::load(settings.options.clone())?.main_model()
-        && !used.url_source.starts_with("[models")
+        && !matches!(used.url_source, Source::Entry(_))
     {
         ui::tell(&format!(
             "For now, {} comes before it; `agent doctor` shows more.",
@@ -80,95 +57,84 @@ pub async fn set_up(settings: &Settings) -> Result<()> {
     Ok(())
 }
 
+fn save(entry: &ModelEntry, settings: &Settings) -> Result<()> {
+    settings.edit(false, |document| {
+        if entry.provider.as_deref() == Some(LOCAL) {
+            document["model"] = toml_edit::value(LOCAL);
+            return Ok(());
+        }
+        let name = name_for(entry, settings);
+        document["model"] = toml_edit::value(&name);
+        // What else the user has written there, such as a price, stays.
+        let models = edit::section(document, "models")?;
+        let saved = models.entry(&name).or_insert(toml_edit::table());
+        let fields = [
+            ("provider", &entry.provider),
+            ("base_url", &entry.base_url),
+            ("api_key", &entry.api_key),
+            ("name", &entry.name),
+        ];
+        for (key, value) in fields {
+            if let Some(value) = value {
+                saved[key] = toml_edit::value(value);
+            }
+        }
+        Ok(())
+    })?;
+    Ok(())
+}
+
 /// The name under `[models]` that this server has already, or else a free one.
-fn name_for(entry: &Value, settings: &Settings) -> String {
-    let server = (entry["provider"].as_str(), entry["base_url"].as_str());
-    let fits =
-        |name: &String| {
-            settings.file.models.get(name).is_none_or(|known| {
-                (known.provider.as_deref(), known.base_url.as_deref()) == server
-            })
-        };
-    let numbered = (2..).map(|number| format!("{CHOSEN_MODEL}{number}"));
-    [CHOSEN_MODEL.to_owned()]
-        .into_iter()
-        .chain(numbered)
-        .find(fits)
-        .unwrap_or_default()
+fn name_for(entry: &ModelEntry, settings: &Settings) -> String {
+    let mut name = CHOSEN_MODEL.to_owned();
+    let mut number = 1;
+    while let Some(known) = settings.file.models.get(&name) {
+        if known.provider == entry.provider && known.base_url == entry.base_url {
+            break;
+        }
+        number += 1;
+        name = format!("{CHOSEN_MODEL}{number}");
+    }
+    name
 }
 
 /// An entry for `[models]`, or `None` at the end of input.
-async fn choose(tty: &Tty, settings: &Settings) -> Option<Value> {
-    let offered: Vec<&Provider> = PROVIDERS
-        .iter()
-        .filter(|provider| !provider.base_url.is_empty())
-        .collect();
-    let embedded = [
-        "0",
-        LOCAL,
-        "embedded: no key, a 700 MB download, simple questions only",
-    ]
-    .map(String::from);
-    let row = |(number, provider): (usize, &&Provider)| {
-        [
-            &number.to_string(),
-            provider.name,
-            provider.default_model.unwrap_or("on this machine"),
-        ]
-        .map(String::from)
-    };
-    let rows = cfg!(feature = "local")
-        .then_some(embedded)
-        .into_iter()
-        .chain((1..).zip(&offered).map(row));
-    ui::tell("Which would you like?\n");
-    ui::tell_rows(&rows.map(Vec::from).collect::<Vec<_>>());
+async fn choose(tty: &Tty, settings: &Settings) -> Option<ModelEntry> {
+    show_menu();
     loop {
         let answer = tty
             .ask("\nA number, a name, or the URL of any OpenAI-compatible server: ")
             .await?;
-        let numbered = answer
-            .parse::<usize>()
-            .ok()
-            .and_then(|number| offered.get(number.checked_sub(1)?).copied());
-        let provider = numbered.or(providers::named(&answer)
-            .ok()
-            .filter(|provider| !provider.base_url.is_empty()));
-        let mut entry = match provider {
-            Some(provider) => json!({"provider": provider.name}),
-            None if answer.contains("://")
-                || answer
-                    .split([':', '/'])
-                    .nth(1)
-                    .is_some_and(|port| port.parse::<u16>().is_ok()) =>
-            {
-                json!({"base_url": answer})
-            }
-            None if cfg!(feature = "local") && (answer == "0" || answer == LOCAL) => {
-                return Some(json!({"provider": LOCAL}));
-            }
-            None => {
-                ui::tell("That is none of these, and not a URL.");
-                continue;
-            }
-        };
-        let usual = provider.and_then(|provider| provider.default_model);
-        if provider.is_none() || usual.is_some() {
-            let key = tty
+        let mut entry = ModelEntry::default();
+        if cfg!(feature = "local") && (answer == "0" || answer == LOCAL) {
+            entry.provider = Some(LOCAL.into());
+            return Some(entry);
+        }
+        let provider = provider_meant_by(&answer);
+        if let Some(provider) = provider {
+            entry.provider = Some(provider.name.into());
+        } else if is_url(&answer) {
+            entry.base_url = Some(answer);
+        } else {
+            ui::tell("That is none of these, and not a URL.");
+            continue;
+        }
+        let usual_model = provider.and_then(|provider| provider.default_model);
+        let is_on_this_machine = provider.is_some() && usual_model.is_none();
+        if !is_on_this_machine {
+            let pasted = tty
                 .ask_secret("Paste the API key (it is not shown): ")
                 .await?;
-            entry["api_key"] = Some(key.trim_matches(['"', '\'']))
-                .filter(|key| !key.is_empty())
-                .into();
+            let key = pasted.trim_matches(['"', '\'']);
+            if !key.is_empty() {
+                entry.api_key = Some(key.to_owned());
+            }
         }
         match try_out(&entry, settings).await {
             Ok(models) => {
-                let saved = settings
-                    .file
-                    .models
-                    .get(&name_for(&entry, settings))
-                    .and_then(|known| known.name.as_deref());
-                entry["name"] = choose_model(tty, &models, saved.or(usual)).await?.into();
+                let known = settings.file.models.get(&name_for(&entry, settings));
+                let saved_model = known.and_then(|known| known.name.as_deref());
+                entry.name = choose_model(tty, &models, saved_model.or(usual_model)).await?;
                 return Some(entry);
             }
             Err(error) => ui::error(&format!("{error:#}")),
@@ -176,28 +142,60 @@ async fn choose(tty: &Tty, settings: &Settings) -> Option<Value> {
     }
 }
 
+/// The providers in the menu. One with a URL for each account is given by that URL.
+fn offered() -> impl Iterator<Item = &'static Provider> {
+    PROVIDERS
+        .iter()
+        .filter(|provider| !provider.base_url.is_empty())
+}
+
+fn show_menu() {
+    let mut rows = Vec::new();
+    if cfg!(feature = "local") {
+        let note = "no key, a 700 MB download, simple questions only";
+        rows.push(["0", LOCAL, "embedded", note].map(String::from).to_vec());
+    }
+    for (number, provider) in (1..).zip(offered()) {
+        let model = provider.default_model.unwrap_or("on this machine");
+        let cells = [&format!("{number}"), provider.name, model, provider.note];
+        rows.push(cells.map(String::from).to_vec());
+    }
+    ui::tell("Which would you like?\n");
+    ui::tell_rows(&rows);
+}
+
+fn provider_meant_by(answer: &str) -> Option<&'static Provider> {
+    match answer.parse::<usize>() {
+        Ok(number) => offered().nth(number.checked_sub(1)?),
+        Err(_) => providers::find(answer).filter(|provider| !provider.base_url.is_empty()),
+    }
+}
+
+/// With a scheme, or at least a port, as in `localhost:8000`.
+fn is_url(answer: &str) -> bool {
+    let after_host = answer.split([':', '/']).nth(1).unwrap_or_default();
+    answer.contains("://") || after_host.parse::<u16>().is_ok()
+}
+
 /// The models that the server lists. It need not list any, but it must be there and take the key.
-async fn try_out(entry: &Value, settings: &Settings) -> Result<Vec<String>> {
+async fn try_out(entry: &ModelEntry, settings: &Settings) -> Result<Vec<String>> {
     let mut trial = settings.clone();
-    let given = entry
-        .as_object()
-        .into_iter()
-        .flatten()
-        .filter(|(_, value)| !value.is_null());
-    let entry: Value = given
-        .map(|(name, value)| (name.clone(), value.clone()))
-        .collect();
-    std::sync::Arc::make_mut(&mut trial.secrets)
-        .add_credential(entry["api_key"].as_str().unwrap_or_default());
-    trial
-        .file
-        .models
-        .insert(CHOSEN_MODEL.into(), serde_json::from_value(entry)?);
-    match listed(trial.model_named(CHOSEN_MODEL)?, &trial).await {
-        Ok(models) => Ok(models.into_iter().map(|(id, _)| id).collect()),
-        Err(error) if error.kind == Failure::Key => bail!("the server refused that key"),
-        Err(error) if matches!(error.kind, Failure::Transient(_)) => bail!(error.message),
-        Err(error) => {
+    if let Some(key) = &entry.api_key {
+        Arc::make_mut(&mut trial.secrets).add_credential(key);
+    }
+    trial.file.models.insert(CHOSEN_MODEL.into(), entry.clone());
+    let error = match listed(trial.model_named(CHOSEN_MODEL)?, &trial).await {
+        Ok(models) => return Ok(models.into_iter().map(|(id, _)| id).collect()),
+        Err(error) => error,
+    };
+    let provider = entry.provider.as_deref().and_then(providers::find);
+    match (error.kind, provider.and_then(|provider| provider.abroad)) {
+        (Failure::Key, Some(abroad)) => {
+            bail!("the server refused that key; one from outside mainland China is for {abroad}")
+        }
+        (Failure::Key, None) => bail!("the server refused that key"),
+        (Failure::Transient(_), _) => bail!(error.message),
+        _ => {
             ui::tell(&format!(
                 "Its models could not be listed, so it is untested: {}",
                 error.message
@@ -209,16 +207,13 @@ async fn try_out(entry: &Value, settings: &Settings) -> Result<Vec<String>> {
 
 /// The inner `None` leaves it to the provider's default, or to the server.
 async fn choose_model(tty: &Tty, models: &[String], usual: Option<&str>) -> Option<Option<String>> {
-    if usual.is_none() && models.len() > 1 {
-        let more = if models.len() > MODELS_SHOWN {
-            ", …"
-        } else {
-            ""
-        };
-        ui::tell(&format!(
-            "It has {}{more}",
-            models[..models.len().min(MODELS_SHOWN)].join(", ")
-        ));
+    let must_choose = usual.is_none() && models.len() > 1;
+    if must_choose {
+        let mut some = models[..models.len().min(MODELS_SHOWN)].join(", ");
+        if models.len() > MODELS_SHOWN {
+            some.push_str(", …");
+        }
+        ui::tell(&format!("It has {some}"));
     }
     let default = usual.or(models.first().map(String::as_str));
     let question = format!(
@@ -233,12 +228,11 @@ async fn choose_model(tty: &Tty, models: &[String], usual: Option<&str>) -> Opti
         ));
         typed = tty.ask(&question).await?;
     }
-    let among_several = default
-        .filter(|_| usual.is_none() && models.len() > 1)
-        .map(str::to_owned);
-    Some(
-        Some(typed)
-            .filter(|name| !name.is_empty())
-            .or(among_several),
-    )
+    if !typed.is_empty() {
+        Some(Some(typed))
+    } else if must_choose {
+        Some(models.first().cloned())
+    } else {
+        Some(None)
+    }
 }

@@ -7,39 +7,35 @@ use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 
 use crate::config::Settings;
-use crate::config::endpoint::Choice;
+use crate::config::endpoint::{Choice, Endpoint};
 use crate::models::fallback::Fallback;
-use crate::models::openai::OpenAi;
+use crate::models::http::HttpModel;
 use crate::models::retry::Retrying;
 use crate::models::router::Router;
-use crate::types::model::{Embedder, Failure, Model, ModelError, ModelInfo, Request, Sink};
+use crate::types::model::{
+    Embedder, Failure, Model, ModelError, ModelInfo, Profile, Request, Sink,
+};
 use crate::types::reply::Reply;
 use crate::util::net::Http;
 
+/// The model of a run, with its fallbacks and, under `-m auto`, the small model in front.
 pub fn main(settings: &Settings, http: &Http, notice: &dyn Fn(&str)) -> Result<Arc<dyn Model>> {
     let mut model = build(settings.main_model()?, settings, http)?;
-    let spares: Vec<_> = settings
-        .file
-        .fallback
-        .iter()
-        .flatten()
-        .filter_map(|name| spare(name, settings, http, notice))
-        .collect();
-    if !spares.is_empty() {
-        model = Arc::new(Fallback::new(model, spares));
+    let mut fallbacks = Vec::new();
+    for name in settings.file.fallback.iter().flatten() {
+        fallbacks.extend(spare(name, settings, http, notice));
     }
-    if settings
+    if !fallbacks.is_empty() {
+        model = Arc::new(Fallback::new(model, fallbacks));
+    }
+    let name = settings
         .options
         .model
         .as_ref()
-        .or(settings.file.model.as_ref())
-        .is_some_and(|name| name == "auto")
-    {
-        let small = settings
-            .file
-            .small_model
-            .as_ref()
-            .context("-m auto needs `small_model` in the settings")?;
+        .or(settings.file.model.as_ref());
+    if name.is_some_and(|name| name == "auto") {
+        let small = settings.file.small_model.as_ref();
+        let small = small.context("-m auto needs `small_model` in the settings")?;
         model = Arc::new(Router {
             small: named(small, settings, http)?,
             main: model,
@@ -63,30 +59,30 @@ pub fn spare(
     if settings.options.local {
         return None;
     }
-    named(name, settings, http)
-        .inspect_err(|error| notice(&format!("the model `{name}` cannot be used: {error:#}")))
-        .ok()
+    match named(name, settings, http) {
+        Ok(model) => Some(model),
+        Err(error) => {
+            notice(&format!("the model `{name}` cannot be used: {error:#}"));
+            None
+        }
+    }
 }
 
 fn build(choice: Choice, settings: &Settings, http: &Http) -> Result<Arc<dyn Model>> {
-    match choice {
-        Choice::Local(name) => local::chat(name, settings, http),
-        Choice::Remote(endpoint) => {
-            let priced = endpoint.price.is_some()
-                || endpoint
-                    .provider
-                    .is_some_and(|provider| provider.reports_cost);
-            let name = endpoint.model.as_deref().unwrap_or("this model");
-            ensure!(
-                priced || settings.options.limits.cost.is_none(),
-                "--max-cost needs the price of {name}; set `price` under [models.NAME]"
-            );
-            Ok(Arc::new(Retrying::new(OpenAi::new(
-                *endpoint,
-                http.clone(),
-            ))))
-        }
-    }
+    let endpoint = match choice {
+        Choice::Local(name) => return local::chat(name, settings, http),
+        Choice::Remote(endpoint) => *endpoint,
+    };
+    let name = endpoint.model.as_deref().unwrap_or("this model");
+    ensure!(
+        endpoint.has_price() || settings.options.limits.cost.is_none(),
+        "--max-cost needs the price of {name}; set `price` under [models.NAME]"
+    );
+    Ok(Arc::new(Retrying::new(remote(endpoint, settings, http))))
+}
+
+fn remote(endpoint: Endpoint, settings: &Settings, http: &Http) -> HttpModel {
+    HttpModel::new(endpoint, http.clone(), settings.secrets.clone())
 }
 
 /// The models that an endpoint lists, each with its window if that is stated.
@@ -97,21 +93,27 @@ pub async fn listed(
     let Choice::Remote(endpoint) = choice else {
         return Ok(Vec::new());
     };
-    let listed = OpenAi::new(*endpoint, Http::default())
-        .list_models(Duration::from_secs(15))
-        .await;
-    listed.map_err(|error| error.kind.because(settings.secrets.scrub(&error.message)))
+    let model = remote(*endpoint, settings, &Http::default());
+    match model.list_models(Duration::from_secs(15)).await {
+        Ok(models) => Ok(models
+            .into_iter()
+            .map(|model| (model.id, model.window))
+            .collect()),
+        Err(error) => Err(error.kind.because(settings.secrets.scrub(&error.message))),
+    }
 }
 
 /// `None` for a remote one under `--local`.
 pub fn embedder(name: &str, settings: &Settings, http: &Http) -> Result<Option<Arc<dyn Embedder>>> {
-    let embedded = name
-        .starts_with("sentence-transformers/")
-        .then(|| Choice::Local(Some(name.to_owned())));
-    match embedded.map_or_else(|| settings.model_named(name), Ok) {
+    let choice = if name.starts_with("sentence-transformers/") {
+        Ok(Choice::Local(Some(name.to_owned())))
+    } else {
+        settings.model_named(name)
+    };
+    match choice {
         Ok(Choice::Local(name)) => local::embedder(name, settings, http).map(Some),
         _ if settings.options.local => Ok(None),
-        Ok(Choice::Remote(endpoint)) => Ok(Some(Arc::new(OpenAi::new(*endpoint, http.clone())))),
+        Ok(Choice::Remote(endpoint)) => Ok(Some(Arc::new(remote(*endpoint, settings, http)))),
         Err(error) => Err(error.context("embedding_model")),
     }
 }
@@ -122,7 +124,8 @@ mod local {
     use crate::models::local::{Hub, LocalEmbedder, LocalModel};
 
     pub fn chat(name: Option<String>, settings: &Settings, http: &Http) -> Result<Arc<dyn Model>> {
-        Ok(Arc::new(LocalModel::new(name, Hub::new(settings, http))?))
+        let hub = Hub::new(settings, http);
+        Ok(Arc::new(LocalModel::new(name, hub)?))
     }
 
     pub fn embedder(
@@ -130,10 +133,8 @@ mod local {
         settings: &Settings,
         http: &Http,
     ) -> Result<Arc<dyn Embedder>> {
-        Ok(Arc::new(LocalEmbedder::new(
-            name,
-            Hub::new(settings, http),
-        )?))
+        let hub = Hub::new(settings, http);
+        Ok(Arc::new(LocalEmbedder::new(name, hub)?))
     }
 }
 
@@ -155,7 +156,7 @@ impl Model for Missing {
         ModelInfo {
             name: "none".into(),
             window: None,
-            profile: Default::default(),
+            profile: Profile::default(),
             cache_write_ratio: None,
         }
     }

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::secrets::Scanned;
 use crate::types::message::Message;
-use crate::types::reply::{Reply, ToolCall};
+use crate::types::reply::{Block, Reply, ToolCall};
 use crate::util::text::estimate_tokens;
 
 /// The window of a model that nothing is known about.
@@ -131,27 +131,41 @@ pub fn turn_start(messages: &[Message]) -> Option<usize> {
 
 /// An estimate; see `estimate_tokens`.
 pub fn tokens_of(messages: &[Message]) -> usize {
-    let tokens = |message: &Message| match message {
+    messages.iter().map(message_tokens).sum()
+}
+
+/// The small numbers stand for the roles, ids and brackets around the content.
+fn message_tokens(message: &Message) -> usize {
+    let mut tokens = 6;
+    match message {
         Message::User(user) => {
-            estimate_tokens(&user.text)
-                + user.background.as_deref().map_or(0, estimate_tokens)
-                + user.images.len() * TOKENS_AN_IMAGE
+            tokens += estimate_tokens(&user.text);
+            tokens += user.background.as_deref().map_or(0, estimate_tokens);
+            tokens += user.images.len() * TOKENS_AN_IMAGE;
         }
         Message::Assistant(reply) => {
-            let calls = reply
-                .calls
-                .iter()
-                .map(|call| value_tokens(&call.arguments) + 25);
-            estimate_tokens(&reply.text)
-                + calls
-                    .chain(reply.echo.values().map(value_tokens))
-                    .sum::<usize>()
+            tokens += estimate_tokens(&reply.text);
+            for call in &reply.calls {
+                tokens += value_tokens(&call.arguments) + 25;
+            }
+            for reasoning in reply.echo.values() {
+                tokens += value_tokens(reasoning);
+            }
+            for block in &reply.blocks {
+                // A block with a role repeats the reply's text.
+                if let Block::Provider(block) = block
+                    && block.get("role").is_none()
+                {
+                    tokens += value_tokens(block);
+                }
+            }
         }
         Message::Tool(result) => {
-            estimate_tokens(&result.text) + result.images.len() * TOKENS_AN_IMAGE + 8
+            tokens += estimate_tokens(&result.text) + 8;
+            tokens += result.images.len() * TOKENS_AN_IMAGE;
         }
-    };
-    messages.iter().map(|message| tokens(message) + 6).sum()
+    }
+    tokens
 }
 
 fn value_tokens(value: &Value) -> usize {

@@ -17,6 +17,12 @@ use crate::util::{disk, text};
 pub const CHAT_MODEL: &str = "ibm-granite/granite-4.0-350m";
 pub const EMBEDDING_MODEL: &str = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2";
 
+/// The commits that the checksums are of. A newer commit on the main branch would fail them.
+const REVISIONS: &[(&str, &str)] = &[
+    (CHAT_MODEL, "bd8a1497065c0d6ba1ef19af6b0d2b14bacf71c2"),
+    (EMBEDDING_MODEL, "e8f8c211226b894fcb81acc59f3b34ba3efd5f42"),
+];
+
 const SHA256: &[(&str, &str, &str)] = &[
     (
         CHAT_MODEL,
@@ -213,9 +219,14 @@ impl Source {
     }
 
     async fn download(&self, file: &str, partial: &Path, sink: Sink<'_>) -> Result<()> {
-        let url: Url = format!("{}/{}/resolve/main/{file}", self.hub.endpoint, self.name)
-            .parse()
-            .context("HF_ENDPOINT is not a URL")?;
+        let pinned = REVISIONS.iter().find(|(name, _)| *name == self.name);
+        let revision = pinned.map_or("main", |(_, commit)| commit);
+        let url: Url = format!(
+            "{}/{}/resolve/{revision}/{file}",
+            self.hub.endpoint, self.name
+        )
+        .parse()
+        .context("HF_ENDPOINT is not a URL")?;
         let mut output = disk::open_private(partial, OpenOptions::new().append(true))?;
         let mut done = output.metadata()?.len();
         let client = self

@@ -20,7 +20,7 @@ use hub::Source;
 use prompt::Conversation;
 use tokio::sync::{Mutex, mpsc};
 
-use crate::models::tagged::Splitter;
+use crate::models::tagged::{Protocol, Split, Splitter, UNREADABLE_CALL};
 use crate::types::message::Message;
 use crate::types::model::Profile;
 use crate::types::model::{Delta, Failure, Model, ModelError, ModelInfo, Request, Sink};
@@ -122,7 +122,11 @@ impl Model for LocalModel {
             self.install(sink).await?;
         }
         let conversation = Conversation::of(request);
-        let mut splitter = Splitter::new(conversation.has_tools());
+        let protocol = Protocol {
+            calls_in_text: conversation.has_tools(),
+            thinks_in_text: false,
+        };
+        let mut splitter = Splitter::new(request, protocol);
         // Dropping this future closes the channel, which stops the model at its next token.
         let (sender, mut progress) = mpsc::unbounded_channel();
         let generating = self.with_engine(move |engine| {
@@ -140,7 +144,15 @@ impl Model for LocalModel {
             }
         };
         let (ending, usage) = tokio::join!(generating, showing).0?;
-        let (text, calls) = splitter.finish(sink);
+        let Split {
+            text,
+            calls,
+            has_unreadable_call,
+            ..
+        } = splitter.finish(sink);
+        if has_unreadable_call && ending == Ending::Complete {
+            return Err(Failure::Fatal.because(UNREADABLE_CALL));
+        }
         if text.trim().is_empty() && calls.is_empty() && ending == Ending::Complete {
             return Err(Failure::Fatal
                 .because("the embedded model had nothing to say; put the question another way"));
