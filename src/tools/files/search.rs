@@ -105,7 +105,10 @@ impl Tool for SearchFiles {
                 let each_line = sinks::Lossy(|number, line| {
                     // A match comes without the lines around it, by which a private key is known.
                     let is_key = line.trim().len() >= 16
-                        && line.trim().bytes().all(secrets::is_base64)
+                        && line
+                            .trim()
+                            .bytes()
+                            .all(|b| b.is_ascii_alphanumeric() || b"+/=".contains(&b))
                         && *holds_key;
                     let line = if is_key { secrets::MARK } else { line };
                     found += &format!(
@@ -130,7 +133,7 @@ impl Tool for SearchFiles {
 fn holds_private_key(path: &Path) -> bool {
     let mut start = Vec::new();
     let _ = std::fs::File::open(path).and_then(|file| file.take(1 << 20).read_to_end(&mut start));
-    memchr::memmem::find(&start, secrets::PRIVATE_KEY.as_bytes()).is_some()
+    memchr::memmem::find(&start, b"PRIVATE KEY-----").is_some()
 }
 
 /// The part of a long line where the match is.
