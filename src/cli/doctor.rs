@@ -9,15 +9,14 @@ use super::exit::{FAILURE, SUCCESS};
 use super::flags::{Common, ModelFlags};
 use super::mcp;
 use crate::agent::Agent;
-use crate::types::input::Input;
-
 use crate::checks::command::Command;
 use crate::config::Settings;
 use crate::config::endpoint::Choice;
-use crate::sandbox::Access;
+use crate::sandbox::{Access, Diagnosis};
 use crate::session::Session;
 use crate::tools::calculator::Calculator;
 use crate::types::context::{Context, Limits};
+use crate::types::input::Input;
 use crate::types::message::CallStatus;
 use crate::types::model::ASSUMED_WINDOW;
 use crate::ui::terminal::{Live, Terminal};
@@ -50,9 +49,9 @@ pub async fn run(flags: ModelFlags, common: &Common) -> Result<u8> {
     match Settings::load(flags.options(common)) {
         Ok(settings) => {
             examine(&settings, &mut report, common).await?;
-            report.0.iter_mut().for_each(|finding| {
-                finding.detail = settings.secrets.scrub(&finding.detail).into_owned()
-            });
+            for finding in &mut report.0 {
+                finding.detail = settings.secrets.scrub(&finding.detail).into_owned();
+            }
         }
         Err(error) => report.add("settings", Err(error)),
     }
@@ -77,22 +76,15 @@ pub async fn run(flags: ModelFlags, common: &Common) -> Result<u8> {
 
 async fn examine(settings: &Settings, report: &mut Report, common: &Common) -> Result<()> {
     let config = settings.paths.config_file();
-    report.add(
-        "settings",
-        Ok(format!(
-            "{}{}",
-            config.display(),
-            if config.exists() {
-                ""
-            } else {
-                " (not there, and not needed)"
-            }
-        )),
-    );
-    settings
-        .notices
-        .iter()
-        .for_each(|notice| report.add("trust", Err(anyhow!("{notice}"))));
+    let remark = if config.exists() {
+        ""
+    } else {
+        " (not there, and not needed)"
+    };
+    report.add("settings", Ok(format!("{}{remark}", config.display())));
+    for notice in &settings.notices {
+        report.add("trust", Err(anyhow!("{notice}")));
+    }
     let writable = crate::util::disk::create_private_dir(&settings.paths.data)
         .and_then(|()| tempfile::tempfile_in(&settings.paths.data));
     report.add(
@@ -141,7 +133,7 @@ async fn examine(settings: &Settings, report: &mut Report, common: &Common) -> R
         }
         Err(error) => report.add("model", Err(error)),
     }
-    report.add("sandbox", try_sandbox(&agent).await);
+    try_sandbox(&agent, report).await;
     for server in mcp::health(settings).await? {
         let detail = mcp::describe_health(&server);
         report.add(
@@ -202,29 +194,54 @@ async fn try_model(agent: &Agent, report: &mut Report, common: &Common) {
     );
 }
 
-async fn try_sandbox(agent: &Agent) -> Result<String> {
-    let scope = agent.scope(&mut Session::default());
-    let sandbox = &scope.sandbox;
-    if let Some(why) = sandbox.shortfall(Access::default()) {
-        return Err(anyhow!("{why}; every command will be asked"));
+async fn try_sandbox(agent: &Agent, report: &mut Report) {
+    let sandbox = agent.scope(&mut Session::default()).sandbox;
+    let Diagnosis { layers, advice } = sandbox.diagnose();
+    if let Some(why) = sandbox.limitation(&Access::default()) {
+        let advice = advice.unwrap_or_default();
+        return report.add(
+            "sandbox",
+            Err(anyhow!("{why}, so every command will be asked; {advice}")),
+        );
     }
+    let tried = try_forbidden_write(agent).await;
+    report.add(
+        "sandbox",
+        tried.map(|()| format!("{layers}; it stopped a test write")),
+    );
+    if let Some(advice) = advice {
+        report.add("namespaces", Ok(advice));
+    }
+    let writing = Access {
+        write: true,
+        ..Access::default()
+    };
+    if let Some(why) = sandbox.limitation(&writing) {
+        report.add(
+            "commands",
+            Ok(format!("with `write`, each is asked here: {why}")),
+        );
+    }
+}
+
+async fn try_forbidden_write(agent: &Agent) -> Result<()> {
     let outside = tempfile::NamedTempFile::new()?;
     let attempt = format!(
-        "echo x >\"$TMPDIR/x\" && ! echo x >{}",
+        "echo x >{}; echo x >\"$TMPDIR/x\"",
         text::shell_quote(&outside.path().to_string_lossy())
     );
+    let scope = agent.scope(&mut Session::default());
     let cx = agent.call_context(&scope, &Context::default().looking_only());
     let finished = Command::new(&attempt).run("", &cx).await?;
     ensure!(
         finished.succeeded(),
-        "a test command did not behave as it should: {}",
+        "a test command failed: {}",
         finished.report()
     );
-    let with_write = sandbox.shortfall(Access {
-        write: true,
-        ..Access::default()
-    });
-    Ok(with_write.map_or("it stopped a test write".into(), |why| {
-        format!("read-only commands are held; with `write` each is asked, as {why}")
-    }))
+    let is_untouched = outside.as_file().metadata()?.len() == 0;
+    ensure!(
+        is_untouched,
+        "a test command could write outside the sandbox"
+    );
+    Ok(())
 }

@@ -24,12 +24,14 @@ pub enum Verdict {
 pub fn access(approved: &[Right], scope: &Scope, run: &Context) -> Access {
     let mut rights = scope.rights();
     rights.extend(approved.iter().cloned());
-    let acts = !run.look_only;
+    let access = Access::from(&rights);
+    if !run.look_only {
+        return access;
+    }
     Access {
-        read: rights.has(&Right::Read),
-        write: acts && rights.has(&Right::Write),
-        net: acts && rights.has(&Right::Net),
-        all: acts && rights.has(&Right::All),
+        read: access.read,
+        secrets: access.secrets,
+        ..Access::default()
     }
 }
 
@@ -44,12 +46,16 @@ pub fn is_read_only(effect: &Effect, scope: &Scope, run: &Context) -> bool {
             background,
         } => {
             let access = access(wants, scope, run);
-            // Its $TMPDIR is writable, and a later command may count on what an earlier one left there.
+            let reaches_out = access.net || !access.hosts.is_empty();
+            // It can still write temporary files or call a job's server, and a later command may count on that.
+            let shares_state = text.contains("TMPDIR")
+                || text.contains("/tmp")
+                || *background
+                || !scope.sandbox.jobs().is_empty();
             !access.write
-                && !access.net
-                && !background
-                && !text.contains("TMPDIR")
-                && scope.sandbox.shortfall(access).is_none()
+                && !reaches_out
+                && !shares_state
+                && scope.sandbox.limitation(&access).is_none()
         }
         Effect::Write(_) | Effect::Remember(_) | Effect::Bookkeeping | Effect::Delegate => false,
     }
@@ -76,7 +82,9 @@ pub fn judge(tool: &str, effect: &Effect, scope: &Scope, run: &Context) -> Verdi
 
 fn changes_something(effect: &Effect) -> bool {
     match effect {
-        Effect::Command { wants, .. } => wants.iter().any(|right| *right != Right::Read),
+        Effect::Command { wants, .. } => wants
+            .iter()
+            .any(|right| !matches!(right, Right::Read | Right::Secrets)),
         Effect::Own { read_only, .. } => !read_only,
         Effect::Write(_) | Effect::Remember(_) => true,
         _ => false,
@@ -98,13 +106,24 @@ fn rights_needed(tool: &str, effect: &Effect, scope: &Scope, run: &Context) -> N
             private,
             asked_for,
         } => to_fetch(url, *private, asked_for, scope),
-        Effect::Command { wants, .. } => match scope.sandbox.shortfall(access(wants, scope, run)) {
-            Some(why) => (
-                [wants.as_slice(), &[the_tool]].concat(),
-                Some(Reason::WeakSandbox(why.into())),
-            ),
-            None => (wants.clone(), None),
-        },
+        Effect::Command {
+            wants, background, ..
+        } => {
+            let access = access(wants, scope, run);
+            let limitation = if *background {
+                scope.sandbox.job_limitation(&access)
+            } else {
+                scope.sandbox.limitation(&access)
+            };
+            let mut needed = wants.clone();
+            if limitation.is_some() {
+                needed.push(the_tool);
+            }
+            (
+                needed,
+                limitation.map(|why| Reason::WeakSandbox(why.to_string())),
+            )
+        }
         Effect::Remember(_) if scope.journal.state().has_read_outside_content => {
             (vec![the_tool], Some(Reason::OutsideContent))
         }
@@ -124,9 +143,20 @@ fn to_read(written: &Path, scope: &Scope) -> Needs {
     let path = real_path(written);
     if scope.sandbox.is_scratch(&path) {
         NOTHING
-    } else if workspace.leads_to_secret(written) {
+    } else if path.starts_with(workspace.scratch_parent()) {
+        // Another session's, and perhaps another user's.
         (vec![Right::All], None)
-    } else if workspace.contains(&path) || workspace.is_public(&path) {
+    } else if workspace.leads_to_secret(written) {
+        let is_projects = workspace.is_project_secret(&path);
+        (
+            vec![if is_projects {
+                Right::Secrets
+            } else {
+                Right::All
+            }],
+            None,
+        )
+    } else if workspace.is_in_project(&path) || workspace.is_public(&path) {
         NOTHING
     } else {
         (vec![Right::Read], None)

@@ -3,5 +3,5 @@
 mod approval;
 mod judge;
 
-pub use approval::{AllowedBy, Denied, permit};
+pub use approval::{AllowedBy, Denied, ask, permit};
 pub use judge::{Verdict, access, is_read_only, judge};

@@ -1,7 +1,17 @@
 //! Runs programs, held by the operating system to the rights that were granted. It never judges a command's text.
+//!
+//! `plan` turns the rights and a survey of the workspace into lists of paths. A `Jail`, one for each system, holds a
+//! program to those lists. Everything else here is the same on every system.
 
+mod bounds;
+mod caches;
+mod environment;
+mod guard;
+mod hints;
+mod jobs;
 #[cfg(target_os = "linux")]
 mod linux;
+mod log_file;
 #[cfg(any(not(target_os = "linux"), test))]
 #[cfg_attr(
     target_os = "linux",
@@ -11,215 +21,249 @@ mod linux;
     )
 )]
 mod macos;
-#[cfg(target_os = "linux")]
-mod mounts;
 pub mod output;
-mod reaper;
-#[cfg(target_os = "linux")]
-mod syscalls;
+mod plan;
+mod process;
+mod proxy;
+mod scratch;
+mod session;
 
-use std::io;
-use std::os::unix::fs::PermissionsExt;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+pub use jobs::{JobState, JobSummary};
 #[cfg(target_os = "linux")]
 use linux::Jail;
 #[cfg(not(target_os = "linux"))]
 use macos::Jail;
-pub use reaper::Process;
+pub use process::{Process, spawn_unconfined};
+use session::{Mode, Session};
 use tokio::process::Command;
 
-use crate::secrets;
+use crate::types::rights::{Host, Right, Rights};
 use crate::util::sync::Locked;
 use crate::workspace::Workspace;
 use crate::workspace::survey::Survey;
 
-/// The variables that a confined command sees. A closing `*` stands for any ending.
-const PASSED_VARIABLES: &str = "PATH HOME USER LOGNAME SHELL LANG LANGUAGE LC_* TZ CI CARGO_* RUSTUP_* RUSTFLAGS GOPATH \
-    GOROOT JAVA_HOME VIRTUAL_ENV CONDA_PREFIX PYENV_* PYTHONPATH NVM_DIR NODE_PATH NODE_EXTRA_CA_CERTS SSL_CERT_* \
-    GIT_AUTHOR_* GIT_COMMITTER_* HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY";
-
-/// What a program may do beyond reading the workspace and the system.
-#[derive(Clone, Copy, Default, PartialEq, Debug)]
+/// What a program may do beyond reading the project and the system.
+#[derive(Clone, Default, PartialEq, Debug)]
 pub struct Access {
     pub read: bool,
     pub write: bool,
     pub net: bool,
+    /// Reached through a proxy. Empty with `net`.
+    pub hosts: Vec<Host>,
+    pub secrets: bool,
     /// No sandbox at all.
     pub all: bool,
+}
+
+impl From<&Rights> for Access {
+    fn from(rights: &Rights) -> Self {
+        let net = rights.has(&Right::Net);
+        Self {
+            read: rights.has(&Right::Read),
+            write: rights.has(&Right::Write),
+            net,
+            hosts: if net {
+                Vec::new()
+            } else {
+                rights.hosts().cloned().collect()
+            },
+            // `all` opens secret files, but the variables stay out unless `secrets` is named too.
+            secrets: rights.names(&Right::Secrets),
+            all: rights.has(&Right::All),
+        }
+    }
+}
+
+/// Why this system cannot hold a command to exactly the rights that it was given.
+#[derive(Clone, PartialEq, Debug)]
+pub enum Limitation {
+    NoSandbox,
+    /// A command could create start-up files there.
+    HoldsHome,
+    /// Without a mount namespace, nothing inside a writable folder can be hidden.
+    CannotHide(PathBuf),
+    /// Without a mount namespace, git's hooks are only put back when a command ends.
+    UnguardedJob,
+}
+
+impl std::fmt::Display for Limitation {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let denied = "this system denies user namespaces";
+        match self {
+            Self::NoSandbox => f.write_str("this system has no sandbox"),
+            Self::HoldsHome => f.write_str(
+                "the workspace holds the home folder, where a command could create start-up files",
+            ),
+            Self::CannotHide(path) => write!(
+                f,
+                "{denied}, so {} cannot be hidden; `agent doctor` has the remedy",
+                path.display()
+            ),
+            Self::UnguardedJob => write!(
+                f,
+                "{denied}, so git's hooks are not protected while a job runs; `agent doctor` has the remedy"
+            ),
+        }
+    }
+}
+
+/// What `agent doctor` says about this system's sandbox.
+pub struct Diagnosis {
+    pub layers: String,
+    /// What is missing, and the one-time remedy.
+    pub advice: Option<String>,
 }
 
 /// What the sandboxes of all sessions share.
 pub struct Config {
     workspace: Arc<Workspace>,
-    /// The environment without its secrets.
+    /// The user's variables, secrets included.
     environment: Vec<(String, String)>,
+    /// Where package caches are kept. With none, they last for one session.
+    data: Option<PathBuf>,
     survey: Mutex<Survey>,
 }
 
 impl Config {
     pub fn new(
         workspace: Arc<Workspace>,
-        mut environment: Vec<(String, String)>,
-        _data: Option<PathBuf>,
+        environment: Vec<(String, String)>,
+        data: Option<PathBuf>,
     ) -> Self {
-        environment.retain(|(name, value)| !secrets::is_secret_variable(name, value));
         Self {
             workspace,
             environment,
+            data,
             survey: Mutex::default(),
         }
     }
+
+    fn variable(&self, name: &str) -> Option<&str> {
+        let found = self.environment.iter().find(|(known, _)| known == name);
+        let value = found.map(|(_, value)| value.as_str());
+        value.filter(|value| !value.is_empty())
+    }
 }
 
-/// One session's sandbox.
+/// One session's sandbox. Nothing is made or started until it is used, and dropping it ends the session's jobs.
 pub struct Sandbox {
-    config: Arc<Config>,
-    jail: Jail,
-    scratch: OnceLock<io::Result<(tempfile::TempDir, PathBuf)>>,
+    session: Arc<Session>,
+    jobs: jobs::Jobs,
 }
 
 impl Sandbox {
-    pub fn new(config: Arc<Config>, _user: Option<String>) -> Self {
+    pub fn new(config: Arc<Config>, user: Option<String>) -> Self {
         Self {
-            config,
-            jail: Jail::default(),
-            scratch: OnceLock::new(),
+            session: Arc::new(Session::new(config, user, Jail::default())),
+            jobs: jobs::Jobs::default(),
         }
     }
 
-    /// What the model must know about this sandbox, in very few words.
+    /// What the model must know about this sandbox, in very few words. The rest is told when it matters.
     pub fn situation(&self) -> Option<String> {
-        None
-    }
-
-    /// A private folder that lasts as long as this value: `$TMPDIR` of commands, and where long texts are put.
-    pub(crate) fn scratch(&self) -> Result<&Path> {
-        let made = self.scratch.get_or_init(|| {
-            let owner_only = std::fs::Permissions::from_mode(0o700);
-            let folder = tempfile::Builder::new()
-                .prefix("agent-")
-                .permissions(owner_only)
-                .tempdir()?;
-            let path = folder.path().canonicalize()?;
-            Ok((folder, path))
-        });
-        made.as_ref()
-            .map(|(_, path)| path.as_path())
-            .map_err(|e| anyhow::anyhow!("cannot make a temporary folder: {e}"))
+        Some("Commands can always write in $TMPDIR.".into())
     }
 
     /// Puts text that is too long for the model where its tools can search and page through it.
     pub(crate) fn set_aside(&self, text: &str) -> Result<PathBuf> {
-        let mut file = tempfile::Builder::new()
-            .prefix("long-")
-            .suffix(".txt")
-            .tempfile_in(self.scratch()?)?;
-        io::Write::write_all(&mut file, text.as_bytes())?;
-        Ok(file.keep()?.1)
+        let (mut file, path) = self.session.scratch()?.new_file("long")?;
+        std::io::Write::write_all(&mut file, text.as_bytes())?;
+        Ok(path)
     }
 
+    /// Whether `path` is in this session's own scratch folder.
     pub(crate) fn is_scratch(&self, path: &Path) -> bool {
-        matches!(self.scratch.get(), Some(Ok((_, scratch))) if path.starts_with(scratch))
+        let scratch = self.session.scratch.get();
+        scratch.is_some_and(|scratch| path.starts_with(scratch.path()))
+    }
+
+    /// The regular file that a command wrote at `path`, if that is in a `/tmp` that only commands can see.
+    pub fn open_temporary(&self, path: &Path) -> Option<File> {
+        if self.session.config.workspace.is_in_project(path) || self.is_scratch(path) {
+            return None;
+        }
+        self.session.jail.open_temporary(path)
+    }
+
+    /// The project's secret files, committed ones too, as of the last command.
+    pub fn secret_files(&self) -> Vec<PathBuf> {
+        self.session.secret_files.locked().clone()
+    }
+
+    /// Keeps later commands from changing `files`, in place of those named before.
+    pub fn keep_read_only(&self, files: Vec<PathBuf>) {
+        *self.session.kept_read_only.locked() = files;
+    }
+
+    pub fn can_keep_read_only(&self) -> bool {
+        self.session.jail.can_hide(&self.session)
     }
 
     /// Why this system cannot hold a command to exactly `access`, if it cannot.
-    pub fn shortfall(&self, access: Access) -> Option<&'static str> {
-        let holds_home = self
-            .config
-            .workspace
-            .home
-            .as_ref()
-            .is_some_and(|home| home.starts_with(&self.config.workspace.root));
-        let new_dotfiles =
-            "the workspace holds the home folder, where a command could create start-up files";
-        self.jail
-            .shortfall(access)
-            .or((access.write && holds_home).then_some(new_dotfiles))
-            .filter(|_| !access.all)
+    pub fn limitation(&self, access: &Access) -> Option<Limitation> {
+        self.session.limitation(access)
     }
 
-    /// A command in the workspace, with piped output and no input. It gets the usual variables only,
-    /// or with `whole_environment` all that are not secret.
+    pub fn shortfall(&self, access: Access) -> Option<Limitation> {
+        self.limitation(&access)
+    }
+
+    /// `limitation` for a command that would stay running in the background.
+    pub fn job_limitation(&self, access: &Access) -> Option<Limitation> {
+        if let Some(limitation) = self.limitation(access) {
+            return Some(limitation);
+        }
+        let is_unguarded =
+            access.write && !access.all && !self.session.jail.can_hide(&self.session);
+        is_unguarded.then_some(Limitation::UnguardedJob)
+    }
+
+    pub fn diagnose(&self) -> Diagnosis {
+        self.session.jail.diagnose(&self.session)
+    }
+
+    /// A program in the workspace, with piped output and no input. It gets the usual variables only, or with
+    /// `whole_environment` all that are not secret.
     pub fn command(&self, argv: &[String], whole_environment: bool) -> Command {
-        let usual = |name: &str| {
-            let name = name.to_ascii_uppercase();
-            PASSED_VARIABLES.split(' ').any(|passed| {
-                passed
-                    .strip_suffix('*')
-                    .map_or(passed == name, |p| name.starts_with(p))
-            })
-        };
-        let environment = self
-            .config
-            .environment
-            .iter()
-            .filter(|(name, _)| whole_environment || usual(name));
+        let config = &self.session.config;
+        let mut variables = environment::without_secrets(&config.environment);
+        if !whole_environment {
+            variables.retain(|(name, _)| environment::is_usual(name));
+        }
         let mut command = Command::new(argv.first().map_or("", String::as_str));
-        command
-            .args(argv.iter().skip(1))
-            .current_dir(&self.config.workspace.root)
-            .env_clear()
-            .envs(environment.cloned());
-        command
-            .stdin(Stdio::null())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped());
+        command.args(argv.iter().skip(1));
+        command.current_dir(&config.workspace.root);
+        command.env_clear().envs(variables);
+        command.stdin(Stdio::null());
+        command.stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }
 
     /// `script` as a command of the shell that models write for.
-    pub fn shell(&self, script: &str, access: Access) -> Command {
-        let shell = if Path::new("/bin/bash").exists() {
-            "/bin/bash"
-        } else {
-            "/bin/sh"
-        };
-        let mut command = self.command(&[shell.into(), "-c".into(), script.into()], access.all);
-        // Without the last, `git status` tries to refresh the index.
-        command.envs([
-            ("TERM", "dumb"),
-            ("GIT_TERMINAL_PROMPT", "0"),
-            ("GIT_OPTIONAL_LOCKS", "0"),
-        ]);
+    pub fn shell(&self, script: &str, access: &Access) -> Command {
+        let has_bash = Path::new("/bin/bash").exists();
+        let shell = if has_bash { "/bin/bash" } else { "/bin/sh" };
+        let mut command = self.command(&[shell.into(), "-c".into(), script.into()], true);
+        if access.secrets {
+            command.envs(self.session.config.environment.iter().cloned());
+        }
+        command.envs(environment::UNATTENDED.iter().copied());
         command
     }
 
-    /// Starts `command` within `access`, as far as this system can; the caller has dealt with any `shortfall`.
-    pub async fn spawn(self: &Arc<Self>, mut command: Command, access: Access) -> Result<Process> {
-        command.env("TMPDIR", self.scratch()?);
-        if access.all {
-            return spawn_unconfined(command);
-        }
-        let sandbox = self.clone();
-        // Surveying a large workspace takes long enough to hold up streaming.
-        let start = move || {
-            let findings = sandbox
-                .config
-                .survey
-                .locked()
-                .run(&sandbox.config.workspace, access.read)?;
-            sandbox.jail.spawn(
-                command,
-                &sandbox.config.workspace,
-                sandbox.scratch()?,
-                findings,
-                access,
-            )
-        };
-        tokio::task::spawn_blocking(start).await?
+    /// Starts `command` within `access`, as far as this system can; the caller has dealt with any `limitation`.
+    pub async fn spawn(&self, command: Command, access: Access) -> Result<Process> {
+        self.session.spawn(command, &access, Mode::TwoStreams).await
     }
-}
 
-/// Starts one of the user's own programs. It is not confined, but it ends with its handle.
-pub fn spawn_unconfined(command: Command) -> Result<Process> {
-    let program = command
-        .as_std()
-        .get_program()
-        .to_string_lossy()
-        .into_owned();
-    reaper::spawn(command, Vec::new(), || Ok(())).with_context(|| format!("cannot start {program}"))
+    /// `spawn`, with both streams as one, for `Process::follow`.
+    pub async fn spawn_ordered(&self, command: Command, access: Access) -> Result<Process> {
+        self.session.spawn(command, &access, Mode::OneStream).await
+    }
 }

@@ -1,35 +1,23 @@
 //! `shell`: a command inside the sandbox.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
-use crate::sandbox::Access;
+use super::jobs;
+use crate::sandbox::{Access, JobState};
 use crate::tool::{CallContext, Exposure, Output, Tool};
 use crate::types::effect::Effect;
+use crate::types::event::Event;
 use crate::types::model::ToolSpec;
-use crate::types::rights::GENERAL_RIGHTS;
+use crate::types::rights::Right;
 
 const DEFAULT_SECONDS: f64 = 120.0;
 const MOST_SECONDS: f64 = 3_600.0;
-/// How programs report that the sandbox stopped them.
-const REFUSALS: &[&str] = &[
-    "Permission denied",
-    "not permitted",
-    "Read-only file system",
-    "resource busy",
-    "resolve",
-    "name resolution",
-    "connect",
-    // Its root may be above the workspace.
-    "not a git repository",
-    // How git takes a tracked file that is hidden as a secret.
-    "cannot hash",
-    "unsupported file type",
-    "can only add regular files",
-];
+/// Long enough for a server to say that it listens, or that its port is taken.
+const FIRST_OUTPUT_OF_A_JOB: Duration = Duration::from_secs(1);
 
 pub struct Shell;
 
@@ -39,7 +27,8 @@ impl Tool for Shell {
         let properties = json!({
             "command": "string",
             "timeout_s": "number",
-            "needs": {"type": "string", "enum": GENERAL_RIGHTS, "description": "right to request if the sandbox blocked it"},
+            "background": "boolean",
+            "needs": {"type": "string", "description": "rights to ask for, as in write,net:HOST"},
         });
         let description =
             "Run a bash command in a sandbox, with no stdin. Use for git, tests and programs.";
@@ -59,70 +48,132 @@ impl Tool for Shell {
     }
 
     fn effect(&self, arguments: &Value, _: &CallContext) -> Result<Effect> {
-        let wants = Vec::from_iter(
-            super::optional_text(arguments, "needs")
-                .map(str::parse)
-                .transpose()?,
-        );
         Ok(Effect::Command {
             text: super::text(arguments, "command")?.to_owned(),
-            wants,
-            background: false,
+            wants: parse_needs(super::optional_text(arguments, "needs").unwrap_or_default())?,
+            background: arguments["background"] == true,
         })
     }
 
     async fn call(&self, arguments: &Value, cx: &CallContext) -> Result<Output> {
-        let seconds = arguments["timeout_s"]
-            .as_f64()
-            .filter(|s| *s > 0.0)
-            .unwrap_or(DEFAULT_SECONDS)
-            .min(MOST_SECONDS);
-        let Effect::Command { wants, .. } = &*cx.effect else {
+        let Effect::Command {
+            text,
+            wants,
+            background,
+        } = &*cx.effect
+        else {
             bail!("this is no command")
         };
-        let (sandbox, access) = (&cx.scope.sandbox, cx.access(wants));
+        let access = cx.access(wants);
+        if *background {
+            return start_job(text, &access, cx).await;
+        }
+        let seconds = arguments["timeout_s"]
+            .as_f64()
+            .filter(|seconds| *seconds > 0.0);
+        let seconds = seconds.unwrap_or(DEFAULT_SECONDS).min(MOST_SECONDS);
+        let sandbox = &cx.scope.sandbox;
         let process = sandbox
-            .spawn(
-                sandbox.shell(super::text(arguments, "command")?, access),
-                access,
-            )
+            .spawn_ordered(sandbox.shell(text, &access), access)
             .await?;
+        let mut live = LiveOutput::new(cx);
+        let limit = Duration::from_secs_f64(seconds);
         let finished = process
-            .finish(b"", Duration::from_secs_f64(seconds), cx.result_limit / 2)
+            .follow(b"", limit, kept_output(cx), |piece| live.push(piece))
             .await?;
+        live.finish();
+
         let mut report = finished.report();
         if finished.status.is_none() {
-            report += &format!("\n[the limit was {seconds} s; raise timeout_s if it needs longer]");
+            report +=
+                &format!("\n[the limit was {seconds} s; raise timeout_s, or use `background`]");
         }
-        let complaints = if finished.succeeded() {
-            &finished.stderr
-        } else {
-            &report
-        };
-        if !access.all && REFUSALS.iter().any(|refusal| complaints.contains(refusal)) {
-            report += &sandbox_hint(access);
-        }
-        if !finished.succeeded() {
-            bail!("the command failed\n{report}");
-        }
+        ensure!(finished.succeeded(), "the command failed\n{report}");
         Ok(report.into())
     }
 }
 
-fn sandbox_hint(access: Access) -> String {
-    let rights = [
-        (access.write, "write (change the workspace)"),
-        (access.net, "net (the network)"),
-        (access.read, "read (outside the workspace)"),
-        (false, "all (secrets, or anything else)"),
-    ];
-    let missing: Vec<_> = rights
-        .iter()
-        .filter(|(granted, _)| !granted)
-        .map(|(_, right)| *right)
-        .collect();
-    format!(
-        "\n[Secret files and git's settings are closed on purpose, so give git the paths that you mean; any other output stands. If the sandbox stopped something that you need, call again with `needs` set to: {}. The user grants these with --allow]",
-        missing.join(", ")
-    )
+/// It leaves room in a result for the status and the notes.
+fn kept_output(cx: &CallContext) -> usize {
+    cx.result_limit / 2
+}
+
+fn parse_needs(needs: &str) -> Result<Vec<Right>> {
+    let mut rights = Vec::new();
+    for word in needs.split([',', ' ']).filter(|word| !word.is_empty()) {
+        match word.parse()? {
+            Right::Tool(_) => bail!(
+                "`{word}` is no right; `needs` takes read, write, net:HOST, net, secrets or all"
+            ),
+            right => rights.push(right),
+        }
+    }
+    Ok(rights)
+}
+
+async fn start_job(script: &str, access: &Access, cx: &CallContext) -> Result<Output> {
+    let sandbox = &cx.scope.sandbox;
+    let id = sandbox.start_job(script, access, kept_output(cx)).await?;
+    let (state, report) = sandbox.read_job(id, FIRST_OUTPUT_OF_A_JOB).await?;
+    match state {
+        JobState::Running => cx.offer_tool(jobs::NAME),
+        JobState::Exited(0) => {}
+        _ => bail!("the command failed\n{report}"),
+    }
+    Ok(report.into())
+}
+
+/// Passes a command's output to the front end as it comes. It goes by whole lines, so no secret is cut in two.
+struct LiveOutput<'a> {
+    cx: &'a CallContext,
+    pending: Vec<u8>,
+    /// How much has been shown since `since`.
+    shown: usize,
+    since: Instant,
+}
+
+impl<'a> LiveOutput<'a> {
+    /// No one reads faster than this many bytes a second, and a flood would only slow the command down.
+    const MOST_A_SECOND: usize = 128 << 10;
+    const LONGEST_LINE: usize = 16 << 10;
+
+    fn new(cx: &'a CallContext) -> Self {
+        Self {
+            cx,
+            pending: Vec::new(),
+            shown: 0,
+            since: Instant::now(),
+        }
+    }
+
+    fn push(&mut self, piece: &[u8]) {
+        self.pending.extend_from_slice(piece);
+        match self.pending.iter().rposition(|byte| b"\r\n".contains(byte)) {
+            Some(end) => self.show(end + 1),
+            None if self.pending.len() > Self::LONGEST_LINE => self.pending.clear(),
+            None => {}
+        }
+    }
+
+    fn finish(mut self) {
+        if !self.pending.is_empty() {
+            self.show(self.pending.len());
+        }
+    }
+
+    fn show(&mut self, length: usize) {
+        if self.since.elapsed() > Duration::from_secs(1) {
+            self.since = Instant::now();
+            self.shown = 0;
+        }
+        if self.shown < Self::MOST_A_SECOND {
+            self.shown += length;
+            let text = String::from_utf8_lossy(&self.pending[..length]);
+            self.cx.run.emit(Event::ToolOutput {
+                id: &self.cx.call.id,
+                text: &self.cx.scope.secrets.scrub(&text),
+            });
+        }
+        self.pending.drain(..length);
+    }
 }

@@ -2,47 +2,24 @@
 
 pub mod change;
 pub mod checkpoints;
+pub mod git_config;
+pub mod public;
+mod repository;
+pub mod settings_files;
 pub mod survey;
 pub mod undo;
 
-use crate::secrets::{is_secret_file, may_be_secret_file};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 use std::sync::OnceLock;
 
 use anyhow::{Context, Result};
+pub use repository::Repository;
 
-const SYSTEM: &[&str] = &[
-    "/bin",
-    "/sbin",
-    "/lib",
-    "/lib32",
-    "/lib64",
-    "/usr/bin",
-    "/usr/sbin",
-    "/usr/lib",
-    "/usr/lib32",
-    "/usr/lib64",
-    "/usr/libexec",
-    "/usr/include",
-    "/usr/share",
-    "/usr/local",
-    "/nix/store",
-    "/snap",
-    "/opt/homebrew",
-    "/System/Library",
-    "/Library/Developer",
-    "/run/systemd/resolve",
-];
+use crate::secrets::{is_secret_file, may_be_secret_file};
+use crate::sys::process::{is_world_readable, user_id};
 
 /// Readable where their mode says that anyone may read them.
 const SYSTEM_SETTINGS: &[&str] = &["/etc", "/private/etc", "/usr/local/etc"];
-
-/// Git's settings, toolchains and skills. Folders that also hold credentials are named by their harmless parts.
-const IN_HOME: &str = ".gitconfig .gitignore .gitignore_global .gitattributes .config/git/config .config/git/ignore \
-    .config/git/attributes .agents/skills .cargo/bin .cargo/registry .cargo/git .cargo/config.toml .rustup .pyenv .nvm \
-    .rbenv .asdf .sdkman/candidates .volta .bun/bin .deno/bin .local/bin .local/lib .local/share/mise \
-    .local/share/uv/python .local/share/uv/tools .local/share/pipx .m2/repository go/bin go/pkg";
 
 /// The folder that the agent works in.
 pub struct Workspace {
@@ -52,9 +29,13 @@ pub struct Workspace {
     pub(crate) own_data: Vec<PathBuf>,
     /// The programs of configured tools, which run outside the sandbox and so must not be rewritten.
     pub(crate) programs: Vec<PathBuf>,
-    /// Toolchains that the environment points to.
-    pub(crate) toolchains: Vec<PathBuf>,
+    /// Where linked skills really are. Set before any call.
+    pub(crate) skill_folders: OnceLock<Vec<PathBuf>>,
+    /// The variables that say where programs and toolchains are.
+    variables: Vec<(String, String)>,
     public: OnceLock<Vec<PathBuf>>,
+    repository: OnceLock<Option<Repository>>,
+    scratch_parent: OnceLock<PathBuf>,
 }
 
 impl Workspace {
@@ -67,8 +48,11 @@ impl Workspace {
             home: std::env::home_dir().map(|home| real_path(&home)),
             own_data: Vec::new(),
             programs: Vec::new(),
-            toolchains: Vec::new(),
+            skill_folders: OnceLock::new(),
+            variables: Vec::new(),
             public: OnceLock::new(),
+            repository: OnceLock::new(),
+            scratch_parent: OnceLock::new(),
         })
     }
 
@@ -77,68 +61,127 @@ impl Workspace {
         &self.root
     }
 
-    /// A path as a model wrote it, made absolute. Links are not resolved.
-    pub(crate) fn absolute(&self, path: &str) -> PathBuf {
-        match (
-            path.strip_prefix("~/").or((path == "~").then_some("")),
-            &self.home,
-        ) {
-            (Some(rest), Some(home)) => home.join(rest),
-            _ => self.root.join(path),
+    /// Makes readable what is installed on the `PATH` of `environment`, and the toolchains that it names.
+    pub(crate) fn add_toolchains(&mut self, environment: &[(String, String)]) {
+        for (name, value) in environment {
+            if public::names_a_place(name) {
+                self.variables.push((name.clone(), value.clone()));
+            }
         }
     }
 
-    pub(crate) fn relative<'a>(&self, path: &'a Path) -> &'a Path {
-        path.strip_prefix(&self.root)
-            .map_or(path, |rest| if rest == "" { Path::new(".") } else { rest })
+    fn variable(&self, name: &str) -> Option<&str> {
+        let found = self.variables.iter().find(|(known, _)| known == name);
+        found.map(|(_, value)| value.as_str())
     }
 
+    /// A path as a model wrote it, made absolute. Links are not resolved.
+    pub(crate) fn absolute(&self, path: &str) -> PathBuf {
+        self.in_home(path).unwrap_or_else(|| self.root.join(path))
+    }
+
+    /// Where `path` is, if it begins with `~`.
+    fn in_home(&self, path: &str) -> Option<PathBuf> {
+        let home = self.home.as_ref()?;
+        if path == "~" {
+            return Some(home.clone());
+        }
+        Some(home.join(path.strip_prefix("~/")?))
+    }
+
+    pub(crate) fn relative<'a>(&self, path: &'a Path) -> &'a Path {
+        match path.strip_prefix(&self.root) {
+            Ok(rest) if rest == "" => Path::new("."),
+            Ok(rest) => rest,
+            Err(_) => path,
+        }
+    }
+
+    /// Whether `path` is in the workspace. Nothing is when the workspace is `/`, as under cron.
     pub(crate) fn contains(&self, path: &Path) -> bool {
         self.root.parent().is_some() && path.starts_with(&self.root)
     }
 
-    /// What may be read without any right, beside the workspace and the system's settings.
+    /// The git repository that the workspace is in, as it was when first asked for.
+    pub(crate) fn repository(&self) -> Option<&Repository> {
+        let found = self.repository.get_or_init(|| Repository::around(self));
+        found.as_ref()
+    }
+
+    /// Whether `path` is in the workspace or elsewhere in its repository.
+    pub(crate) fn is_in_project(&self, path: &Path) -> bool {
+        self.contains(path) || self.repository().is_some_and(|repo| repo.contains(path))
+    }
+
+    /// The workspace, its repository and its git folder, less any that is inside another.
+    pub(crate) fn project_folders(&self) -> Vec<PathBuf> {
+        let Some(repository) = self.repository() else {
+            return self.writable_folders();
+        };
+        let mut folders = vec![repository.top.clone()];
+        if !repository.common_dir.starts_with(&repository.top) {
+            folders.push(repository.common_dir.clone());
+        }
+        folders
+    }
+
+    /// What the right `write` opens: the workspace, and its git folder wherever that is.
+    pub(crate) fn writable_folders(&self) -> Vec<PathBuf> {
+        let mut folders = Vec::new();
+        if self.contains(&self.root) {
+            folders.push(self.root.clone());
+        }
+        if let Some(repository) = self.repository()
+            && !self.contains(&repository.common_dir)
+        {
+            folders.push(repository.common_dir.clone());
+        }
+        folders
+    }
+
+    /// The folder that holds the scratch folder of each of this user's sessions.
+    pub(crate) fn scratch_parent(&self) -> &Path {
+        self.scratch_parent
+            .get_or_init(|| real_path(&std::env::temp_dir()).join(format!("agent-{}", user_id())))
+    }
+
+    /// What may be read without any right, beside the project and the system's settings.
     pub(crate) fn public_places(&self) -> &[PathBuf] {
-        self.public.get_or_init(|| {
-            let in_home = self
-                .home
-                .iter()
-                .flat_map(|home| IN_HOME.split(' ').map(|name| home.join(name)));
-            let places = SYSTEM
-                .iter()
-                .map(PathBuf::from)
-                .chain(in_home)
-                .chain(self.toolchains.iter().cloned());
-            let holds_home = |place: &PathBuf| {
-                self.home
-                    .as_ref()
-                    .is_some_and(|home| home.starts_with(place))
-            };
-            places
-                .filter_map(|place| place.canonicalize().ok())
-                .filter(|place| !holds_home(place))
-                .collect()
-        })
+        self.public.get_or_init(|| public::places(self))
     }
 
     pub(crate) fn is_public(&self, path: &Path) -> bool {
-        is_system_setting(path)
-            || self
-                .public_places()
-                .iter()
-                .any(|place| path.starts_with(place))
+        let mut places = self.public_places().iter();
+        is_system_setting(path) || places.any(|place| path.starts_with(place))
+    }
+
+    /// Whether the home folder is `folder` or lies inside it.
+    pub(crate) fn holds_home(&self, folder: &Path) -> bool {
+        let home = self.home.as_ref();
+        home.is_some_and(|home| home.starts_with(folder))
     }
 
     /// Whether `path`, or a folder above it, holds secrets.
     pub(crate) fn is_secret(&self, path: &Path) -> bool {
+        if self.is_private(path) {
+            return true;
+        }
         // The user chose the workspace, so the names of the folders above it do not count.
-        let counted = path
-            .ancestors()
-            .take_while(|folder| !self.root.starts_with(folder));
-        let mut counted = counted.peekable();
+        path.ancestors()
+            .take_while(|entry| !self.root.starts_with(entry))
+            .any(|entry| is_secret_file(entry) || is_private_setting(entry))
+    }
+
+    /// Whether `path` is a secret file of the project's own, which the right `secrets` opens.
+    pub(crate) fn is_project_secret(&self, path: &Path) -> bool {
+        self.is_in_project(path) && !self.is_private(path)
+    }
+
+    /// What only the right `all` opens: the agent's data, the home folder's dot-files, and other processes.
+    fn is_private(&self, path: &Path) -> bool {
+        let above_workspace = self.root.starts_with(path);
         self.own_data.iter().any(|own| path.starts_with(own))
-            || (counted.peek().is_some() && self.is_home_dotfile(path) && !self.is_public(path))
-            || counted.any(|entry| is_secret_file(entry) || is_private_setting(entry))
+            || (!above_workspace && self.is_home_dotfile(path) && !self.is_public(path))
             || is_process_secret(path)
     }
 
@@ -151,32 +194,24 @@ impl Workspace {
     /// `is_secret` for a walk, which has checked the folders above `path` already.
     pub(crate) fn is_secret_entry(&self, path: &Path) -> bool {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let own = || {
-            self.own_data
-                .iter()
-                .any(|own| own.as_os_str() == path.as_os_str())
-        };
-        let inside = path
-            .as_os_str()
-            .as_encoded_bytes()
-            .starts_with(self.root.join("").as_os_str().as_encoded_bytes());
-        let ordinary = inside
-            && self.root.parent().is_some()
-            && !name.starts_with('.')
+        if name.starts_with("agent-") && path == self.scratch_parent() {
+            return true;
+        }
+        let is_ordinary = !name.starts_with('.')
             && !may_be_secret_file(&name)
-            && !own();
-        !ordinary && self.is_secret(path)
+            && self.contains(path)
+            && !self.own_data.iter().any(|own| own == path);
+        !is_ordinary && self.is_secret(path)
     }
 
     fn is_home_dotfile(&self, path: &Path) -> bool {
-        let hidden_in_home = |entry: &Path| {
-            entry
-                .file_name()
-                .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
-                && entry.parent().is_some_and(|folder| self.is_a_home(folder))
-                && !(self.root.starts_with(entry) && path.starts_with(&self.root))
-        };
-        path.ancestors().any(hidden_in_home)
+        path.ancestors().any(|entry| {
+            let name = entry.file_name().unwrap_or_default();
+            let is_hidden = name.as_encoded_bytes().starts_with(b".");
+            // Someone who works in ~/.config/nvim means the agent to see that folder.
+            let is_chosen = || self.root.starts_with(entry) && path.starts_with(&self.root);
+            is_hidden && entry.parent().is_some_and(|folder| self.is_a_home(folder)) && !is_chosen()
+        })
     }
 
     fn is_a_home(&self, folder: &Path) -> bool {
@@ -188,33 +223,37 @@ impl Workspace {
 
     /// Whether changing `path` would let code run outside the sandbox later.
     pub(crate) fn is_protected(&self, path: &Path) -> bool {
+        // In lower case, as many file systems take `.GIT` for `.git`.
         let names: Vec<String> = self
             .relative(path)
             .iter()
             .map(|name| name.to_string_lossy().to_lowercase())
             .collect();
-        let steers_git = |name: &String| {
-            matches!(
-                name.as_str(),
-                "hooks" | "config" | "config.worktree" | "commondir"
-            )
-        };
-        let in_git = names
-            .iter()
-            .position(|name| name == ".git")
-            .is_some_and(|at| match &names[at + 1..] {
-                [] => !path.is_dir(),
-                [first, rest @ ..] if first == "modules" || first == "worktrees" => {
-                    rest.iter().any(steers_git)
-                }
-                [first, ..] => steers_git(first),
-            });
-        in_git
-            || names
-                .iter()
-                .any(|name| name == ".agent" || name == ".mcp.json")
+        let named_by_git = self.paths_that_git_obeys();
+        steers_git(&names, path)
+            || names.iter().any(|name| is_agent_setting(name))
             || self.programs.iter().any(|program| program == path)
             || self.is_home_dotfile(path)
+            || named_by_git.iter().any(|named| path.starts_with(named))
+    }
+}
+
+fn is_agent_setting(name: &str) -> bool {
+    name == ".agent" || name == ".mcp.json"
+}
+
+/// Whether `path`, whose parts are `names`, is one of git's hooks or settings, or says where they are.
+fn steers_git(names: &[String], path: &Path) -> bool {
+    let steers = |name: &String| {
+        ["hooks", "config", "config.worktree", "commondir"].contains(&name.as_str())
+    };
+    let Some(at) = names.iter().position(|name| name == ".git") else {
+        return false;
+    };
+    match &names[at + 1..] {
+        [] => !path.is_dir(),
+        [first, rest @ ..] if first == "modules" || first == "worktrees" => rest.iter().any(steers),
+        [first, ..] => steers(first),
     }
 }
 
@@ -230,15 +269,17 @@ fn resolve_by_steps(path: &Path, links_left: usize) -> PathBuf {
     while let Some(component) = components.next() {
         match component {
             Component::CurDir => {}
-            Component::ParentDir => drop(real.pop()),
+            Component::ParentDir => {
+                real.pop();
+            }
             _ => real.push(component),
         }
-        if let Some(target) = real.read_link().ok().filter(|_| links_left > 0) {
+        if links_left > 0
+            && let Ok(target) = real.read_link()
+        {
             real.pop();
-            return resolve_by_steps(
-                &real.join(target).join(components.as_path()),
-                links_left - 1,
-            );
+            let whole = real.join(target).join(components.as_path());
+            return resolve_by_steps(&whole, links_left - 1);
         }
     }
     real
@@ -255,58 +296,14 @@ fn is_private_setting(path: &Path) -> bool {
     is_system_setting(path)
         && path
             .symlink_metadata()
-            .is_ok_and(|meta| meta.permissions().mode() & 0o004 == 0)
+            .is_ok_and(|meta| !is_world_readable(&meta))
 }
 
-/// A process's environment, memory and open files, devices, and mounted secrets.
+/// A process's environment, memory and open files, and mounted secrets.
 fn is_process_secret(path: &Path) -> bool {
-    let of_process = path.strip_prefix("/proc").is_ok_and(|rest| {
-        rest == "kcore"
-            || rest
-                .as_os_str()
-                .as_encoded_bytes()
-                .first()
-                .is_some_and(u8::is_ascii_digit)
-    });
-    of_process || path.starts_with("/run/secrets") || path.starts_with("/run/credentials")
-}
-
-impl Workspace {
-    /// The folders of programs on the PATH, their libraries, and the toolchains that variables point to.
-    pub(crate) fn add_toolchains(&mut self, environment: &[(String, String)]) {
-        let get = |name: &str| {
-            environment
-                .iter()
-                .find(|(known, _)| known == name)
-                .map(|(_, value)| value.as_str())
-        };
-        let variable = |name| get(name).map(PathBuf::from);
-        let on_path = std::env::split_paths(get("PATH").unwrap_or_default());
-        let programs = on_path.filter(|folder| {
-            folder.is_absolute()
-                && ["bin", "sbin", "shims"]
-                    .iter()
-                    .any(|name| folder.ends_with(name))
-        });
-        let mut places: Vec<PathBuf> = programs
-            .flat_map(|bin| [bin.with_file_name("lib"), bin])
-            .collect();
-        places.extend(
-            [
-                "RUSTUP_HOME",
-                "GOROOT",
-                "JAVA_HOME",
-                "VIRTUAL_ENV",
-                "CONDA_PREFIX",
-                "PYENV_ROOT",
-                "NVM_DIR",
-            ]
-            .into_iter()
-            .filter_map(variable),
-        );
-        places.extend(variable("CARGO_HOME").iter().flat_map(|home| {
-            ["bin", "registry", "git", "config.toml"].map(|part| home.join(part))
-        }));
-        self.toolchains = places;
+    if let Ok(rest) = path.strip_prefix("/proc") {
+        let first = rest.as_os_str().as_encoded_bytes().first();
+        return rest == "kcore" || first.is_some_and(u8::is_ascii_digit);
     }
+    path.starts_with("/run/secrets") || path.starts_with("/run/credentials")
 }

@@ -1,199 +1,376 @@
-//! Finds the secret and the protected paths under some folders, for the sandbox to keep out of reach.
+//! Finds the secret files and the git folders that the sandbox must keep from commands.
 //! A folder is read again only when its change time moved, so a later survey costs one `stat` a folder.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
-use super::{SYSTEM_SETTINGS, Workspace, is_system_setting, real_path};
+use super::repository::top_above;
+use super::settings_files::{read_small, without_credentials};
+use super::{SYSTEM_SETTINGS, Workspace, is_agent_setting, is_system_setting, real_path};
 use crate::secrets::may_be_secret_file;
+use crate::sys::process::{Stamp, is_world_readable};
 
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 /// Kernel file systems, which hold no files of the user's.
 const NOT_FILES: &[&str] = &["/proc", "/sys", "/dev"];
+/// What is in these was downloaded from a registry, so the test keys there are not the user's secrets.
+const DEPENDENCIES: &[&str] = &["node_modules", "site-packages", "__pycache__"];
+const LARGEST_COMPARED: u64 = 16 << 20;
 
 #[derive(Default)]
 pub struct Survey {
     folders: HashMap<OsString, Folder>,
+    /// The secrets among the system's settings, which are looked for once.
+    system: Option<BTreeSet<PathBuf>>,
+    /// What was decided about each of the project's secret files. It stands until the file changes.
+    verdicts: HashMap<PathBuf, (Option<Stamp>, Verdict)>,
+    /// Repositories that this session's commands made. They could have put anything in them already.
+    made_by_commands: BTreeSet<PathBuf>,
 }
 
-#[derive(Default, PartialEq)]
+#[derive(Clone, PartialEq)]
+pub enum Verdict {
+    /// Git would show its content anyway, or a command of this session wrote it.
+    Visible,
+    Hidden,
+    /// Commands see what is committed, so that git finds no change.
+    AsCommitted(Vec<u8>),
+    WithoutCredentials(Vec<u8>),
+}
+
+#[derive(Default, Clone, PartialEq)]
 pub struct Findings {
-    pub secret: BTreeSet<PathBuf>,
+    /// What only the right `all` opens.
+    pub private: BTreeSet<PathBuf>,
+    /// The project's own secret files.
+    pub secret: BTreeMap<PathBuf, Verdict>,
+    /// The agent's settings, its tools' programs, and the files that point git at its folder.
     pub protected: BTreeSet<PathBuf>,
-    /// The change time of each folder above a secret. These are granted entry by entry, so a new entry matters.
-    stamps: Vec<Option<Stamp>>,
+    pub git_folders: BTreeSet<PathBuf>,
 }
-
-impl Findings {
-    /// Files that do not exist and must not come to: a `commondir` would point git at other settings and hooks.
-    pub fn forbidden(&self) -> impl Iterator<Item = PathBuf> {
-        let settings = self
-            .protected
-            .iter()
-            .filter(|path| path.ends_with("config"));
-        settings
-            .map(|config| config.with_file_name("commondir"))
-            .filter(|file| !file.exists())
-    }
-}
-
-type Stamp = (u64, i64, i64);
 
 #[derive(Default)]
 struct Folder {
     /// `None` when the folder changed so recently that a further change could get the same time.
     stamp: Option<Stamp>,
-    subfolders: Vec<PathBuf>,
+    subfolders: Vec<Place>,
     /// Entries to judge at every survey, as their content or target can change while the folder does not.
     suspects: Vec<PathBuf>,
     private_settings: Vec<PathBuf>,
+    is_git_folder: bool,
+}
+
+#[derive(Clone)]
+struct Place {
+    path: PathBuf,
+    in_git: bool,
 }
 
 impl Survey {
-    /// Surveys the workspace and the system's settings, or with `everywhere` the whole file system.
+    /// Surveys the project and the system's settings, or with `everywhere` the whole file system.
     pub fn run(&mut self, workspace: &Workspace, everywhere: bool) -> Result<Findings> {
+        let mut findings = self.walk_project(workspace)?;
+        self.judge_secret_files(workspace, &mut findings.secret);
+        let is_users = |path: &PathBuf| !self.made_by_commands.contains(path);
+        findings.git_folders.retain(is_users);
+        findings.protected.retain(is_users);
+        findings.protected.extend(workspace.programs.clone());
+
+        findings.private.extend(workspace.own_data.clone());
+        let system: Vec<PathBuf> = SYSTEM_SETTINGS.iter().map(PathBuf::from).collect();
+        if self.system.is_none() {
+            let roots = system.iter().map(|path| Place::outside_git(path)).collect();
+            self.system = Some(self.walk(workspace, roots, |_| false)?.private);
+        }
+        findings
+            .private
+            .extend(self.system.iter().flatten().cloned());
+        if everywhere {
+            let mut done = [system, workspace.project_folders()].concat();
+            done.extend(NOT_FILES.iter().map(PathBuf::from));
+            done.extend_from_slice(workspace.public_places());
+            done.push(workspace.scratch_parent().to_owned());
+            let done: BTreeSet<OsString> = done.into_iter().map(OsString::from).collect();
+            let everything = vec![Place::outside_git(Path::new("/"))];
+            let outside = self.walk(workspace, everything, |path| {
+                done.contains(path.as_os_str())
+            })?;
+            findings.private.extend(outside.private);
+        }
+        // A link with a secret's name must not hide what commands need, such as /dev/null or the workspace.
+        findings
+            .private
+            .retain(|path| !workspace.root.starts_with(path) && !path.starts_with("/dev"));
+        Ok(findings)
+    }
+
+    /// Takes what has appeared since `before` as the work of the command that just ended. That command could read
+    /// it all, so hiding it from the next one would protect nothing, and would break a build that makes test keys.
+    pub fn note_made_by_command(&mut self, workspace: &Workspace, before: &Findings) -> Result<()> {
+        let now = self.walk_project(workspace)?;
+        for path in now.secret.into_keys() {
+            let was_visible = matches!(before.secret.get(&path), None | Some(Verdict::Visible));
+            if was_visible && workspace.contains(&path) {
+                let stamp = Stamp::of(&path);
+                self.verdicts.insert(path, (stamp, Verdict::Visible));
+            }
+        }
+        let pointers = now
+            .protected
+            .into_iter()
+            .filter(|path| path.ends_with(".git"));
+        for path in now.git_folders.into_iter().chain(pointers) {
+            let is_new = !before.git_folders.contains(&path) && !before.protected.contains(&path);
+            // The user's own git will look at a repository at the top, so that one is guarded from now on.
+            if is_new && path != workspace.root.join(".git") {
+                self.made_by_commands.insert(path);
+            }
+        }
+        Ok(())
+    }
+
+    fn walk_project(&mut self, workspace: &Workspace) -> Result<Findings> {
+        let git_folder = workspace.repository().map(|found| &found.common_dir);
+        let mut roots = Vec::new();
+        for path in workspace.project_folders() {
+            let in_git = Some(&path) == git_folder;
+            roots.push(Place { path, in_git });
+        }
+        let is_ours = |path: &Path| {
+            let ours = workspace.own_data.iter().map(PathBuf::as_path);
+            ours.chain([workspace.scratch_parent()])
+                .any(|own| own.as_os_str() == path.as_os_str())
+        };
+        let mut findings = self.walk(workspace, roots, is_ours)?;
+        findings.git_folders.extend(git_folder.cloned());
+        Ok(findings)
+    }
+
+    fn walk(
+        &mut self,
+        workspace: &Workspace,
+        mut pending: Vec<Place>,
+        is_skipped: impl Fn(&Path) -> bool,
+    ) -> Result<Findings> {
         let mut findings = Findings::default();
-        findings.secret.extend(workspace.own_data.iter().cloned());
-        findings.protected.extend(
-            workspace
-                .programs
-                .iter()
-                .filter(|path| workspace.contains(path))
-                .cloned(),
-        );
-        let mut pending: Vec<PathBuf> = SYSTEM_SETTINGS.iter().map(PathBuf::from).collect();
-        pending.extend(
-            workspace
-                .contains(&workspace.root)
-                .then(|| workspace.root.clone()),
-        );
-        let roots = pending.clone();
-        pending.extend(everywhere.then(|| PathBuf::from("/")));
         let started = Instant::now();
-        while let Some(path) = pending.pop() {
+        while let Some(place) = pending.pop() {
             ensure!(
                 started.elapsed() < TIME_LIMIT,
                 "there are too many files to check for secrets; work in a smaller folder"
             );
-            let Some(folder) = self.folder(workspace, &path) else {
+            let Some(folder) = self.folder(workspace, &place) else {
                 continue;
             };
-            findings
-                .secret
-                .extend(folder.private_settings.iter().cloned());
-            let mut hidden = Vec::new();
+            if folder.is_git_folder {
+                findings.git_folders.insert(place.path);
+            }
+            findings.private.extend(folder.private_settings.clone());
+            let mut secret_here = Vec::new();
             for suspect in &folder.suspects {
-                if workspace.is_secret(suspect) {
-                    findings.secret.insert(real_path(suspect));
-                    hidden.push(suspect);
-                } else if workspace.contains(suspect) && workspace.is_protected(suspect) {
-                    findings.protected.insert(real_path(suspect));
+                if findings.add(workspace, suspect) {
+                    secret_here.push(suspect);
                 }
             }
-            let skipped = |sub: &PathBuf| {
-                let outside = || {
-                    NOT_FILES.iter().any(|place| sub == Path::new(place))
-                        || roots.contains(sub)
-                        || workspace.is_public(sub)
-                };
-                hidden.contains(&sub)
-                    || (everywhere
-                        && !is_system_setting(&path)
-                        && !workspace.contains(&path)
-                        && outside())
-            };
-            pending.extend(
-                folder
-                    .subfolders
-                    .iter()
-                    .filter(|sub| !skipped(sub))
-                    .cloned(),
-            );
+            for subfolder in &folder.subfolders {
+                if !secret_here.contains(&&subfolder.path) && !is_skipped(&subfolder.path) {
+                    pending.push(subfolder.clone());
+                }
+            }
         }
-        // A link with a secret's name must not hide what commands need, such as /dev/null or the workspace.
-        findings
-            .secret
-            .retain(|path| !workspace.root.starts_with(path) && !path.starts_with("/dev"));
-        let above: BTreeSet<&Path> = findings
-            .secret
-            .iter()
-            .flat_map(|path| path.ancestors().skip(1))
-            .collect();
-        let granted = above
-            .into_iter()
-            .filter(|folder| everywhere || workspace.contains(folder));
-        findings.stamps = granted
-            .map(|folder| fs::metadata(folder).ok().as_ref().map(stamp))
-            .collect();
         Ok(findings)
     }
 
-    fn folder(&mut self, workspace: &Workspace, path: &Path) -> Option<&Folder> {
-        let meta = fs::symlink_metadata(path)
-            .ok()
-            .filter(fs::Metadata::is_dir)?;
+    fn folder(&mut self, workspace: &Workspace, place: &Place) -> Option<&Folder> {
+        let stamp = Stamp::of(&place.path)?;
+        let key = place.path.as_os_str();
         if self
             .folders
-            .get(path.as_os_str())
-            .is_none_or(|known| known.stamp != Some(stamp(&meta)))
+            .get(key)
+            .is_none_or(|known| known.stamp != Some(stamp))
         {
-            let changed = SystemTime::UNIX_EPOCH
-                + Duration::new(meta.ctime().max(0) as u64, meta.ctime_nsec() as u32);
-            let settled = changed
-                .elapsed()
-                .is_ok_and(|age| age > Duration::from_millis(20));
             let folder = Folder {
-                stamp: settled.then(|| stamp(&meta)),
-                ..read_folder(workspace, path)
+                stamp: stamp.is_settled().then_some(stamp),
+                ..read_folder(workspace, place)
             };
-            self.folders.insert(path.as_os_str().to_owned(), folder);
+            self.folders.insert(key.to_owned(), folder);
         }
-        self.folders.get(path.as_os_str())
+        self.folders.get(key)
+    }
+
+    /// Git is asked once for each repository, and only about files that changed since the last time.
+    fn judge_secret_files(
+        &mut self,
+        workspace: &Workspace,
+        files: &mut BTreeMap<PathBuf, Verdict>,
+    ) {
+        let mut to_judge: BTreeMap<Option<&Path>, Vec<PathBuf>> = BTreeMap::new();
+        for path in files.keys() {
+            if self
+                .verdicts
+                .get(path)
+                .is_none_or(|(stamp, _)| *stamp != Stamp::of(path))
+            {
+                to_judge
+                    .entry(top_above(path))
+                    .or_default()
+                    .push(path.clone());
+            }
+        }
+        for (top, paths) in to_judge {
+            let committed = match top {
+                Some(top) => workspace.committed_content(top, &paths),
+                None => vec![None; paths.len()],
+            };
+            for (path, committed) in paths.into_iter().zip(committed) {
+                let judged = (Stamp::of(&path), judge(&path, committed));
+                self.verdicts.insert(path, judged);
+            }
+        }
+        for (path, verdict) in files {
+            *verdict = self.verdicts[path].1.clone();
+        }
     }
 }
 
-fn stamp(meta: &fs::Metadata) -> Stamp {
-    (meta.ino(), meta.ctime(), meta.ctime_nsec())
+impl Place {
+    fn outside_git(path: &Path) -> Self {
+        Self {
+            path: path.to_owned(),
+            in_git: false,
+        }
+    }
 }
 
-fn read_folder(workspace: &Workspace, path: &Path) -> Folder {
+impl Findings {
+    /// Files `suspect` where it belongs. Returns whether it is secret.
+    fn add(&mut self, workspace: &Workspace, suspect: &Path) -> bool {
+        if !workspace.is_secret(suspect) {
+            let name = suspect.file_name().unwrap_or_default().to_string_lossy();
+            if is_agent_setting(&name) || name == ".git" {
+                self.protected.insert(suspect.to_owned());
+            }
+            return false;
+        }
+        let real = real_path(suspect);
+        if !workspace.is_project_secret(&real) {
+            self.private.insert(real);
+        } else if !workspace.root.starts_with(&real) {
+            self.add_secret_files(&real);
+        }
+        true
+    }
+
+    /// File by file, since a secret folder can hold committed files that git must find in place.
+    fn add_secret_files(&mut self, path: &Path) {
+        let Ok(meta) = path.symlink_metadata() else {
+            return;
+        };
+        if meta.is_file() {
+            self.secret.insert(path.to_owned(), Verdict::Hidden);
+        } else if meta.is_dir() {
+            for entry in fs::read_dir(path).into_iter().flatten().flatten() {
+                self.add_secret_files(&entry.path());
+            }
+        }
+    }
+}
+
+fn judge(path: &Path, committed: Option<Vec<u8>>) -> Verdict {
+    let is_small = path
+        .metadata()
+        .is_ok_and(|meta| meta.len() <= LARGEST_COMPARED);
+    let without_returns = |bytes: &[u8]| -> Vec<u8> {
+        bytes
+            .iter()
+            .copied()
+            .filter(|byte| *byte != b'\r')
+            .collect()
+    };
+    if is_small
+        && let Some(committed) = &committed
+        && let Ok(content) = fs::read(path)
+        && without_returns(&content) == without_returns(committed)
+    {
+        log::debug!("{} is committed, so commands see it", path.display());
+        return Verdict::Visible;
+    }
+    if let Some(committed) = committed {
+        return Verdict::AsCommitted(committed);
+    }
+    // Hidden whole, it would send npm to the public registry in place of the project's.
+    if path.ends_with(".npmrc")
+        && let Some(text) = read_small(path)
+    {
+        return Verdict::WithoutCredentials(without_credentials(&text).into_bytes());
+    }
+    Verdict::Hidden
+}
+
+fn read_folder(workspace: &Workspace, place: &Place) -> Folder {
+    if place.in_git {
+        return read_git_folder(&place.path);
+    }
     let mut folder = Folder::default();
-    let is_setting = is_system_setting(path);
-    let in_git = path.iter().any(|name| name == ".git");
-    for entry in fs::read_dir(path).into_iter().flatten().flatten() {
+    let is_setting = is_system_setting(&place.path);
+    let is_home = workspace.is_a_home(&place.path);
+    for entry in fs::read_dir(&place.path).into_iter().flatten().flatten() {
         let Ok(kind) = entry.file_type() else {
             continue;
         };
-        if is_setting
-            && !kind.is_symlink()
-            && entry.metadata().is_ok_and(|meta| meta.mode() & 0o004 == 0)
-        {
-            folder.private_settings.push(entry.path());
-            continue;
+        if is_setting {
+            // The system's certificate folder is hundreds of links to public .pem files.
+            if kind.is_symlink() {
+                continue;
+            }
+            if entry.metadata().is_ok_and(|meta| !is_world_readable(&meta)) {
+                folder.private_settings.push(entry.path());
+                continue;
+            }
         }
         let name = entry.file_name();
         let name = name.to_string_lossy();
-        let steers_git =
-            in_git && (name == "hooks" || name == "commondir" || name.starts_with("config"));
-        let telling = name.starts_with('.')
-            && (workspace.is_a_home(path) || matches!(&*name, ".git" | ".agent" | ".mcp.json"));
-        let mounted_secrets = path == "/run" && matches!(&*name, "secrets" | "credentials");
-        // The system's certificate folder is hundreds of links to public .pem files.
-        if (may_be_secret_file(&name) && !(is_setting && kind.is_symlink()))
-            || steers_git
-            || telling
-            || mounted_secrets
-        {
+        let is_suspect = may_be_secret_file(&name)
+            || is_agent_setting(&name)
+            || (name == ".git" && !kind.is_dir())
+            || (is_home && name.starts_with('.'))
+            || (["secrets", "credentials"].contains(&&*name) && place.path == Path::new("/run"));
+        if is_suspect {
             folder.suspects.push(entry.path());
         }
-        if kind.is_dir() && !(in_git && name == "objects") {
-            folder.subfolders.push(entry.path());
+        if kind.is_dir() && !DEPENDENCIES.contains(&&*name) {
+            folder.subfolders.push(Place {
+                path: entry.path(),
+                in_git: name == ".git",
+            });
+        }
+    }
+    folder
+}
+
+/// Inside `.git`, only the git folders of submodules and worktrees matter.
+fn read_git_folder(path: &Path) -> Folder {
+    let has = |name: &str| path.join(name).is_file();
+    let mut folder = Folder {
+        is_git_folder: path.ends_with(".git") || has("config") || has("commondir"),
+        ..Folder::default()
+    };
+    for entry in fs::read_dir(path).into_iter().flatten().flatten() {
+        let holds_more = ["modules", "worktrees"]
+            .iter()
+            .any(|name| entry.file_name() == *name);
+        if entry.file_type().is_ok_and(|kind| kind.is_dir())
+            && (holds_more || !folder.is_git_folder)
+        {
+            folder.subfolders.push(Place {
+                path: entry.path(),
+                in_git: true,
+            });
         }
     }
     folder
