@@ -29,7 +29,7 @@ impl Settings {
             names.push(name);
         }
         for name in names {
-            for source in [&self.environment, &self.dotenv] {
+            for source in [&self.environment, &self.dotenv.variables] {
                 secrets.add_credential(source.get(name).unwrap_or_default());
             }
         }
