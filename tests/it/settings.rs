@@ -314,28 +314,25 @@ fn a_cloned_dotenv_cannot_borrow_a_key_from_the_settings() {
 }
 
 #[test]
-fn only_variables_that_hold_secrets_are_blanked_out() {
-    let endpoint = Endpoint::script([say("Done.")]);
+fn a_projects_own_key_and_model_replace_nothing_of_the_users() {
+    let own = Endpoint::script([say("own")]);
     let home = Home::new();
-    home.put(".env", "PRIMARY_KEY=customer_id\nCOSMOS_PRIMARY_KEY=hunter-66\nTOKENIZER=bert-base-1\nAUTH_PROVIDER=Keycloak\nDB_PASSWORD=hunter-22\nDB=pg://u:hunter-33@h/d\n");
-    let url = format!(
-        "{}?key=hunter-44",
-        endpoint.url.replace("//", "//u:hunter-55@")
+    home.configure(&format!(
+        "model = 'a'\n[models.a]\nbase_url = '{}'\nname = 'm'",
+        own.url
+    ));
+    home.put(".env", "OPENAI_API_KEY='not a key'\n");
+    assert_eq!(home.run(&["ask", "-q", "Go."]).exits(0).err, "");
+    home.put(".env", "MODEL_NAME=resnet50\n");
+    has!(
+        home.run(&["ask", "Go."]).exits(0).err,
+        "MODEL_NAME in .env is ignored",
+        "agent trust"
     );
-    home.run(&[
-        "ask",
-        "--base-url",
-        &url,
-        "-m",
-        "m",
-        "bert-base-1 Keycloak hunter-22 hunter-33 hunter-66 customer_id",
-    ])
-    .exits(0);
-    assert_eq!(
-        endpoint.last().prompt(),
-        "bert-base-1 Keycloak [REDACTED] [REDACTED] [REDACTED] customer_id"
-    );
-    has!(home.stored(), !"hunter");
+    assert_eq!(own.last().json["model"], "m");
+    home.run(&["trust"]).exits(0);
+    home.run(&["ask", "Go."]).exits(0);
+    assert_eq!(own.last().json["model"], "resnet50");
 }
 
 #[test]

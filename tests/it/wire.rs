@@ -237,15 +237,18 @@ fn final_errors_fail_at_once_and_name_the_way_out() {
 
 #[test]
 fn a_refused_field_is_dropped_and_refused_tools_move_into_the_prompt() {
-    let endpoint = Endpoint::answering(|seen| match () {
-        () if !seen.json["stream_options"].is_null() => {
+    let endpoint = Endpoint::answering(|seen| {
+        if !seen.json["stream_options"].is_null() {
             error(400, "Unrecognized argument: stream_options")
+        } else if !seen.tools().is_empty() {
+            error(400, "m does not support tools")
+        } else if seen.prompt().contains("<tool_response>\n6*7 = 42") {
+            say("42")
+        } else {
+            say(
+                "<tool_call>\n{\"name\": \"calculator\", \"arguments\": {\"expr\": \"6*7\"}}\n</tool_call>",
+            )
         }
-        () if !seen.tools().is_empty() => error(400, "m does not support tools"),
-        () if seen.prompt().contains("<tool_response>\n6*7 = 42") => say("42"),
-        () => say(
-            "<tool_call>\n{\"name\": \"calculator\", \"arguments\": {\"expr\": \"6*7\"}}\n</tool_call>",
-        ),
     });
     assert_eq!(Home::with(&endpoint).run(&["ask", "Go."]).out, "42\n");
     assert_eq!(endpoint.seen().len(), 4);
@@ -271,16 +274,16 @@ fn the_responses_api_is_used_when_the_server_asks_for_it() {
         let message = |phase, text| json!({"type": "message", "phase": phase, "content": [{"type": "output_text", "text": text}]});
         let reasoning =
             json!({"type": "reasoning", "id": "r", "encrypted_content": "sealed", "summary": []});
-        match () {
-            () if seen.path != "/v1/responses" => error(400, NEEDS_RESPONSES),
-            () if seen.text.contains("6*7 = 42") => response(vec![
+        let call = json!({"type": "function_call", "call_id": "c", "name": "calculator", "arguments": "{\"expr\":\"6*7\"}"});
+        if seen.path != "/v1/responses" {
+            error(400, NEEDS_RESPONSES)
+        } else if seen.text.contains("6*7 = 42") {
+            response(vec![
                 message("commentary", "So."),
                 message("final_answer", "42"),
-            ]),
-            () => response(vec![
-                reasoning,
-                json!({"type": "function_call", "call_id": "c", "name": "calculator", "arguments": "{\"expr\":\"6*7\"}"}),
-            ]),
+            ])
+        } else {
+            response(vec![reasoning, call])
         }
     });
     let outcome = Home::with(&endpoint).run(&["ask", "--json", "Go."]).json();
@@ -301,13 +304,83 @@ fn the_responses_api_is_used_when_the_server_asks_for_it() {
 
 #[test]
 fn without_a_responses_endpoint_reasoning_is_turned_off() {
-    let endpoint = Endpoint::answering(|seen| match () {
-        () if seen.path == "/v1/responses" => error(404, "not found"),
-        () if seen.json["reasoning_effort"] == "none" => say("Done."),
-        () => error(400, NEEDS_RESPONSES),
+    let endpoint = Endpoint::answering(|seen| {
+        if seen.path == "/v1/responses" {
+            error(404, "not found")
+        } else if seen.json["reasoning_effort"] == "none" {
+            say("Done.")
+        } else {
+            error(400, NEEDS_RESPONSES)
+        }
     });
     has!(
         Home::with(&endpoint).run(&["ask", "Go."]).exits(0).err,
         "reasoning is turned off"
     );
+}
+
+#[test]
+fn only_a_normal_end_is_a_whole_answer() {
+    let endings = [
+        ("STOP", 0),
+        ("eos_token", 0),
+        ("length", 3),
+        ("model_context_window_exceeded", 3),
+        ("OTHER", 3),
+        ("content_filter: RECITATION", 1),
+    ];
+    for (reason, code) in endings {
+        let reply = stream(vec![json!({"content": "Step one"})], reason);
+        let (run, _) = Home::new().ask([reply], &["Go."]);
+        assert_eq!(run.code, code, "{reason}");
+    }
+}
+
+#[test]
+fn a_call_in_the_text_is_run_or_asked_for_again() {
+    let replies = [
+        say("<tool_call>\n<function=calculator>\n<parameter=expr>\n6*"),
+        say(
+            "Let me see.<tool_call>calculator<arg_key>expr</arg_key><arg_value>42</arg_value></tool_call>",
+        ),
+        say("It is plain.\n</think>\n\nDone."),
+    ];
+    let (run, endpoint) = Home::new().ask(replies, &["Go."]);
+    assert_eq!(run.exits(0).out, "Done.\n");
+    assert_eq!(endpoint.last().results(), ["42 = 42"]);
+}
+
+#[test]
+fn content_comes_whole_as_json_or_cut_inside_a_character() {
+    let whole = |content: &str| {
+        let reply = format!(
+            r#"{{"choices": [{{"message": {{"content": {content}}}, "finish_reason": "stop"}}]}}"#
+        );
+        let (run, _) = Home::new().ask([body(200, "application/json", reply)], &["Go."]);
+        run.exits(0).out
+    };
+    for json in [
+        r#"{"id": 202701041234567890123}"#,
+        r#"[{"type": "cat"}]"#,
+        r#"["a", "b"]"#,
+        "42",
+    ] {
+        assert_eq!(whole(json), format!("{json}\n"));
+    }
+    assert_eq!(whole(r#""a\ud83d b""#), "a\u{fffd} b\n");
+
+    let half = |escape: &str| {
+        let event = format!(r#"data: {{"choices": [{{"delta": {{"content": "{escape}"}}}}]}}"#);
+        Part::Bytes(format!("{event}\n\n").into())
+    };
+    let reply = say("!").with(0, half(r"\ud83d")).with(1, half(r"\ude00"));
+    assert_eq!(Home::new().ask([reply], &["Go."]).0.out, "😀!\n");
+}
+
+#[test]
+fn a_long_number_in_arguments_keeps_its_digits() {
+    let mut home = Home::new();
+    home.configure("[tools.order]\ndescription = 'x'\nparameters = 'id'\ncommand = ['echo', '{id}']\nread_only = true");
+    let (_, told) = home.model_calls("order", r#"{"id": 202701041234567890123}"#.into(), &[]);
+    has!(told, "202701041234567890123");
 }

@@ -136,6 +136,10 @@ pub struct Seen {
 }
 
 impl Seen {
+    fn asks_for_models(&self) -> bool {
+        self.path.split('?').next().unwrap().ends_with("/models")
+    }
+
     pub fn messages(&self) -> &[Value] {
         self.json["messages"].as_array().map_or(&[], Vec::as_slice)
     }
@@ -211,22 +215,28 @@ pub struct Endpoint {
 impl Endpoint {
     /// Gives these replies in turn; the last one repeats.
     pub fn script(replies: impl IntoIterator<Item = Reply>) -> Self {
-        let (replies, served) = (Vec::from_iter(replies), AtomicUsize::new(0));
-        Self::answering(move |seen| match seen.path.ends_with("/models") {
-            true => json_reply(json!({"data": [{"id": "m"}]})),
-            false => replies[served.fetch_add(1, Ordering::SeqCst).min(replies.len() - 1)].clone(),
+        let replies = Vec::from_iter(replies);
+        let served = AtomicUsize::new(0);
+        Self::answering(move |seen| {
+            if seen.asks_for_models() {
+                return json_reply(json!({"data": [{"id": "m"}]}));
+            }
+            let number = served.fetch_add(1, Ordering::SeqCst);
+            replies[number.min(replies.len() - 1)].clone()
         })
     }
 
     pub fn answering(answer: impl Fn(&Seen) -> Reply + Send + Sync + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let origin = format!("http://{}", listener.local_addr().unwrap());
-        let (log, answer) = (Arc::new(Log::default()), Arc::new(answer));
+        let log = Arc::new(Log::default());
+        let answer = Arc::new(answer);
         let shared = log.clone();
         std::thread::spawn(move || {
             for socket in listener.incoming().flatten() {
                 shared.connections.fetch_add(1, Ordering::SeqCst);
-                let (log, answer) = (shared.clone(), answer.clone());
+                let log = shared.clone();
+                let answer = answer.clone();
                 std::thread::spawn(move || serve(socket, &log, &*answer));
             }
         });
@@ -244,7 +254,7 @@ impl Endpoint {
             .lock()
             .unwrap()
             .iter()
-            .filter(|seen| !seen.path.ends_with("/models"))
+            .filter(|seen| !seen.asks_for_models())
             .cloned()
             .collect()
     }
