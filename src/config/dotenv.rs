@@ -3,6 +3,7 @@
 //! A folder is often someone else's clone. Until the user trusts the file, it may supply what the user has not set,
 //! but never replace what they have.
 
+use std::ops::Deref;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -20,9 +21,11 @@ pub struct Dotenv {
     pub(super) is_trusted: bool,
 }
 
-impl Dotenv {
-    pub fn get(&self, name: &str) -> Option<&str> {
-        self.variables.get(name)
+impl Deref for Dotenv {
+    type Target = Environment;
+
+    fn deref(&self) -> &Environment {
+        &self.variables
     }
 }
 
