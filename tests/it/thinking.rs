@@ -136,10 +136,8 @@ fn sub_agents_share_the_bounds_and_the_rights() {
 #[test]
 fn a_fallback_takes_over_mid_conversation_with_its_own_key() {
     let down = error(503, "overloaded").header("retry-after", "0");
-    let (main, spare) = (
-        Endpoint::script([call("get_time", json!({})), down]),
-        Endpoint::script([call("calculator", json!({"expr": "1"})), say("Done.")]),
-    );
+    let main = Endpoint::script([call("get_time", json!({})), down]);
+    let spare = Endpoint::script([call("calculator", json!({"expr": "1"})), say("Done.")]);
     let home = Home::with(&main);
     home.configure(&format!(
         "fallback = ['spare']\n[models.spare]\nbase_url = '{}'\nname = 'other'",
@@ -167,10 +165,8 @@ fn auto_hands_over_when_the_small_model_asks_repeats_itself_or_fails() {
         (error(400, "no"), "m", 200),
     ];
     for (reply, answered_by, tokens) in cases {
-        let (main, small) = (
-            Endpoint::script([call("get_time", json!({})), say("Hard.")]),
-            Endpoint::script([reply]),
-        );
+        let main = Endpoint::script([call("get_time", json!({})), say("Hard.")]);
+        let small = Endpoint::script([reply]);
         let home = Home::with(&main);
         home.configure(&format!(
             "small_model = 'fast'\n[models.fast]\nbase_url = '{}'\nname = 'small'",
