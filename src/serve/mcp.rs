@@ -2,23 +2,25 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use rmcp::model::*;
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::{Value, json};
 
+use super::run::with_schema;
 use crate::session::scope::Scope;
 use crate::session::{Journal, Session};
 use crate::setup::App;
 use crate::tool::{Exposure, Output};
+use crate::tools;
 use crate::types::context::Context;
 use crate::types::input::Input;
 use crate::types::message::CallStatus;
 use crate::types::reply::ToolCall;
 use crate::ui::background::Background;
 
-struct Offer {
+struct Server {
     app: App,
     /// Shared by all direct calls, so that a file which changed since the client read it is not overwritten.
     scope: Scope,
@@ -26,76 +28,48 @@ struct Offer {
 
 pub async fn run(app: App) -> Result<()> {
     let scope = Scope::new(app.agent.scope_config(), Journal::without_records());
-    let offer = Arc::new(Offer { app, scope });
-    offer
-        .clone()
-        .serve(rmcp::transport::stdio())
-        .await?
-        .waiting()
-        .await?;
-    offer.app.close().await;
+    let server = Arc::new(Server { app, scope });
+    let running = server.clone().serve(rmcp::transport::stdio()).await?;
+    running.waiting().await?;
+    server.app.close().await;
     Ok(())
 }
 
-fn typed<T: serde::de::DeserializeOwned>(value: Value) -> Result<T, ErrorData> {
-    serde_json::from_value(value)
+/// JSON as one of the MCP library's types.
+fn typed<T: serde::de::DeserializeOwned>(values: Vec<Value>) -> Result<T, ErrorData> {
+    serde_json::from_value(values.into())
         .map_err(|error| ErrorData::internal_error(error.to_string(), None))
 }
 
-impl Offer {
+impl Server {
     async fn ask(&self, arguments: &Value, cx: &Context) -> Result<String> {
-        let prompt = crate::tools::text(arguments, "prompt")?;
-        anyhow::ensure!(!prompt.trim().is_empty(), "`prompt` is empty");
-        let agent = super::with_schema(
-            &self.app.agent,
-            arguments
-                .get("schema")
-                .filter(|schema| !schema.is_null())
-                .cloned(),
-        )?;
-        self.app
-            .run(
-                &agent,
-                &mut Session::default(),
-                Input::untrusted(prompt),
-                cx,
-            )
-            .await
-            .into_answer()
+        let prompt = tools::text(arguments, "prompt")?;
+        ensure!(!prompt.trim().is_empty(), "`prompt` is empty");
+        let agent = with_schema(&self.app.agent, &arguments["schema"])?;
+        let mut session = Session::default();
+        let outcome = self
+            .app
+            .run(&agent, &mut session, Input::untrusted(prompt), cx)
+            .await;
+        outcome.into_answer()
     }
 
-    /// The output, and whether it is an error.
-    async fn call(&self, name: &str, arguments: &Value, cx: &Context) -> (Output, bool) {
+    async fn call(&self, name: &str, arguments: &Value, cx: &Context) -> (CallStatus, Output) {
         if name == "ask" {
-            let answer = self.ask(arguments, cx).await;
-            let failed = answer.is_err();
-            return (
-                answer.unwrap_or_else(|error| format!("{error:#}")).into(),
-                failed,
-            );
+            return match self.ask(arguments, cx).await {
+                Ok(answer) => (CallStatus::Ok, answer.into()),
+                Err(error) => (CallStatus::Error, format!("{error:#}").into()),
+            };
         }
-
-        let result = self
-            .app
-            .agent
-            .call_tool(
-                ToolCall::parse("", name, &arguments.to_string()),
-                &self.scope,
-                cx,
-            )
-            .await;
-        (
-            Output {
-                text: result.text.into_string(),
-                images: result.images,
-                keep: false,
-            },
-            result.status != CallStatus::Ok,
-        )
+        let call = ToolCall::parse("", name, &arguments.to_string());
+        let result = self.app.agent.call_tool(call, &self.scope, cx).await;
+        let mut output = Output::from(result.text.into_string());
+        output.images = result.images;
+        (result.status, output)
     }
 }
 
-impl ServerHandler for Offer {
+impl ServerHandler for Server {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("agent", env!("CARGO_PKG_VERSION")))
@@ -108,19 +82,19 @@ impl ServerHandler for Offer {
     ) -> Result<ListToolsResult, ErrorData> {
         let schema =
             json!({"type": "object", "description": "a JSON Schema that the answer must fit"});
-        let parameters =
-            crate::tools::parameters(json!({"prompt": "string", "schema": schema}), &["prompt"]);
-        let ask = json!({"name": "ask", "description": "Have the agent work out the answer to a question, with its tools.", "inputSchema": parameters});
-        let entries = self.app.agent.tools().all();
-        let tools = entries
-            .iter()
-            .filter(|entry| entry.tool.exposure() != Exposure::Finder)
-            .map(|entry| &entry.spec);
-        let tools = tools
-            .map(|spec| json!({"name": spec.name, "description": spec.description, "inputSchema": spec.parameters}));
-        Ok(ListToolsResult::with_all_items(typed(
-            [ask].into_iter().chain(tools).collect(),
-        )?))
+        let mut listed = vec![json!({
+            "name": "ask",
+            "description": "Have the agent work out the answer to a question, with its tools.",
+            "inputSchema": tools::parameters(json!({"prompt": "string", "schema": schema}), &["prompt"]),
+        })];
+        for entry in self.app.agent.tools().all() {
+            // The client is given all tools, so it has none to find.
+            if entry.tool.exposure() != Exposure::Finder {
+                let spec = &entry.spec;
+                listed.push(json!({"name": spec.name, "description": spec.description, "inputSchema": spec.parameters}));
+            }
+        }
+        Ok(ListToolsResult::with_all_items(typed(listed)?))
     }
 
     async fn call_tool(
@@ -133,29 +107,22 @@ impl ServerHandler for Offer {
             bar: indicatif::ProgressBar::hidden(),
             quiet: false,
         };
-        let (cx, arguments) = (
-            Context::new(Arc::new(log)),
-            request.arguments.unwrap_or_default().into(),
-        );
-        let called = context
-            .ct
-            .run_until_cancelled(self.call(&request.name, &arguments, &cx))
-            .await;
-        let (output, failed) = called.unwrap_or_else(|| ("cancelled".to_owned().into(), true));
-        let images = output.images.iter().map(
-            |image| json!({"type": "image", "mimeType": image.media_type, "data": image.data}),
-        );
-        let content = typed(
-            [json!({"type": "text", "text": output.text})]
-                .into_iter()
-                .chain(images)
-                .collect(),
-        )?;
-        Ok(if failed {
-            CallToolResult::error(content)
-        } else {
-            CallToolResult::success(content)
+        let cx = Context::new(Arc::new(log));
+        let arguments = request.arguments.unwrap_or_default().into();
+        let calling = self.call(&request.name, &arguments, &cx);
+        let (status, output) = match context.ct.run_until_cancelled(calling).await {
+            Some(ended) => ended,
+            None => (CallStatus::Error, "cancelled".to_owned().into()),
+        };
+        let mut content = vec![json!({"type": "text", "text": output.text})];
+        for image in output.images {
+            content
+                .push(json!({"type": "image", "mimeType": image.media_type, "data": image.data}));
         }
-        .into())
+        if status == CallStatus::Ok {
+            Ok(CallToolResult::success(typed(content)?).into())
+        } else {
+            Ok(CallToolResult::error(typed(content)?).into())
+        }
     }
 }

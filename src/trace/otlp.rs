@@ -4,24 +4,23 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
-use opentelemetry_proto::tonic::common::v1::{AnyValue, InstrumentationScope, KeyValue, any_value};
+use opentelemetry_proto::tonic::common::v1::{InstrumentationScope, KeyValue};
 use opentelemetry_proto::tonic::resource::v1::Resource;
 use opentelemetry_proto::tonic::trace::v1 as proto;
 use prost::Message;
 use reqwest::Url;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName};
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio_util::task::TaskTracker;
 
-use super::{Span, TurnTrace, Work};
+use super::otlp_spans::{Encoder, attributes};
+use super::tree::turns;
 use crate::config::Environment;
 use crate::secrets::Secrets;
 use crate::session::Session;
-use crate::types::message::CallStatus;
-use crate::types::outcome::Status;
-use crate::types::reply::{Reply, Timing};
-use crate::util::net::Http;
+use crate::util::net::{self, Http};
 
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a finished run waits for the collector, unless OTEL_EXPORTER_OTLP_TIMEOUT says otherwise.
 const LAST_WAIT: Duration = Duration::from_millis(500);
 /// More exports than this under way means that the collector is down.
@@ -34,10 +33,16 @@ pub struct Exporter {
     as_json: bool,
     timeout: Option<Duration>,
     resource: Vec<KeyValue>,
-    /// The trace and span that TRACEPARENT names.
-    parent: Option<(u128, u64)>,
+    parent: Option<Parent>,
     with_content: bool,
     pending: TaskTracker,
+}
+
+/// The span that TRACEPARENT names, under which ours go.
+#[derive(Clone, Copy)]
+struct Parent {
+    trace_id: u128,
+    span_id: u64,
 }
 
 impl Exporter {
@@ -53,53 +58,28 @@ impl Exporter {
     }
 
     fn configure(environment: &Environment, http: &Http) -> Result<Option<Self>> {
-        let general = |name: &str| environment.get(&format!("OTEL_EXPORTER_OTLP_{name}"));
-        let setting = |name: &str| general(&format!("TRACES_{name}")).or(general(name));
-        let is = |name: &str, value: &str| {
-            environment
-                .get(name)
-                .is_some_and(|set| set.eq_ignore_ascii_case(value))
-        };
-        let whole_url = general("TRACES_ENDPOINT").map(str::to_owned);
-        let url =
-            whole_url
-                .or(general("ENDPOINT")
-                    .map(|base| format!("{}/v1/traces", base.trim_end_matches('/'))));
-        let Some(url) =
-            url.filter(|_| !is("OTEL_SDK_DISABLED", "true") && !is("OTEL_TRACES_EXPORTER", "none"))
-        else {
+        let Some(url) = endpoint(environment) else {
             return Ok(None);
+        };
+        // Each setting has a variable for traces, and one for all signals.
+        let setting = |name: &str| {
+            let for_traces = environment.get(&format!("OTEL_EXPORTER_OTLP_TRACES_{name}"));
+            for_traces.or(environment.get(&format!("OTEL_EXPORTER_OTLP_{name}")))
         };
         ensure!(
             setting("PROTOCOL") != Some("grpc"),
             "the protocol grpc is not supported; use http/protobuf, usually on port 4318"
         );
-        let header = |(name, value): (String, String)| {
-            anyhow::Ok((HeaderName::try_from(name)?, value.try_into()?))
-        };
-        let mut resource =
-            json!({"service.name": "agent", "service.version": env!("CARGO_PKG_VERSION")});
-        pairs(environment.get("OTEL_RESOURCE_ATTRIBUTES"))
-            .for_each(|(name, value)| resource[name] = value.into());
-        environment
-            .get("OTEL_SERVICE_NAME")
-            .inspect(|name| resource["service.name"] = (*name).into());
-        let capture = environment
-            .get("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT")
-            .unwrap_or_default()
-            .to_lowercase();
+        let timeout_ms = setting("TIMEOUT").and_then(|ms| ms.parse().ok());
+        let capture = environment.get("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT");
+        let capture = capture.unwrap_or_default().to_lowercase();
         Ok(Some(Self {
             http: http.clone(),
             url: url.parse().context("the OTLP endpoint is not a URL")?,
-            headers: pairs(setting("HEADERS"))
-                .map(header)
-                .collect::<Result<_>>()
-                .context("OTEL_EXPORTER_OTLP_HEADERS")?,
+            headers: headers(setting("HEADERS")).context("OTEL_EXPORTER_OTLP_HEADERS")?,
             as_json: setting("PROTOCOL") == Some("http/json"),
-            timeout: setting("TIMEOUT")
-                .and_then(|ms| ms.parse().ok())
-                .map(Duration::from_millis),
-            resource: attributes(resource),
+            timeout: timeout_ms.map(Duration::from_millis),
+            resource: resource(environment),
             parent: environment.get("TRACEPARENT").and_then(parse_traceparent),
             with_content: matches!(capture.as_str(), "true" | "span_only" | "span_and_event"),
             pending: TaskTracker::new(),
@@ -108,31 +88,34 @@ impl Exporter {
 
     /// Starts sending the session's last turn.
     pub fn export(&self, session: &Session, secrets: &Secrets) {
+        if self.pending.len() >= MOST_PENDING {
+            log::debug!("a trace is dropped: {MOST_PENDING} are waiting for the collector");
+            return;
+        }
         let lines = session.journal.lines().unwrap_or_default();
-        let Some(turn) = super::turns(&lines)
-            .pop()
-            .filter(|_| self.pending.len() < MOST_PENDING)
-        else {
+        let Some(turn) = turns(&lines).pop() else {
             return;
         };
-        let (trace, parent) = self
-            .parent
-            .map_or((fastrand::u128(1..), None), |(trace, span)| {
-                (trace, Some(span))
-            });
         let mut encoder = Encoder {
-            trace,
+            trace_id: self
+                .parent
+                .map_or(fastrand::u128(1..), |parent| parent.trace_id),
             secrets,
             with_content: self.with_content,
             spans: Vec::new(),
         };
+        let parent = self.parent.map(|parent| parent.span_id);
         encoder.turn(&turn, session.id().as_deref(), parent);
+        self.send(&self.message(encoder.spans));
+    }
+
+    fn message(&self, spans: Vec<proto::Span>) -> ExportTraceServiceRequest {
         let scope = InstrumentationScope {
             name: "agent".into(),
             version: env!("CARGO_PKG_VERSION").into(),
             ..Default::default()
         };
-        let message = ExportTraceServiceRequest {
+        ExportTraceServiceRequest {
             resource_spans: vec![proto::ResourceSpans {
                 resource: Some(Resource {
                     attributes: self.resource.clone(),
@@ -140,26 +123,34 @@ impl Exporter {
                 }),
                 scope_spans: vec![proto::ScopeSpans {
                     scope: Some(scope),
-                    spans: encoder.spans,
+                    spans,
                     ..Default::default()
                 }],
                 ..Default::default()
             }],
-        };
+        }
+    }
+
+    fn send(&self, message: &ExportTraceServiceRequest) {
         let Ok(client) = self.http.client(&self.url) else {
             return;
         };
         let post = client
             .post(self.url.clone())
             .headers(self.headers.clone())
-            .timeout(self.timeout.unwrap_or(Duration::from_secs(10)));
+            .timeout(self.timeout.unwrap_or(DEFAULT_TIMEOUT));
         let post = if self.as_json {
-            post.json(&message)
+            post.json(message)
         } else {
             post.header(CONTENT_TYPE, "application/x-protobuf")
                 .body(message.encode_to_vec())
         };
-        self.pending.spawn(post.send());
+        self.pending.spawn(async move {
+            match post.send().await {
+                Ok(response) => log::debug!("the collector answered {}", response.status()),
+                Err(error) => log::debug!("a trace is lost: {}", net::explain(error)),
+            }
+        });
     }
 
     pub async fn flush(&self) {
@@ -168,152 +159,64 @@ impl Exporter {
     }
 }
 
-/// `a=1,b=2`, with values percent-encoded.
-fn pairs(list: Option<&str>) -> impl Iterator<Item = (String, String)> + '_ {
-    let decoded = |value: &str| {
-        percent_encoding::percent_decode_str(value.trim())
-            .decode_utf8_lossy()
-            .into_owned()
+/// Where traces go, unless exporting is switched off.
+fn endpoint(environment: &Environment) -> Option<String> {
+    let is = |name: &str, value: &str| {
+        environment
+            .get(name)
+            .is_some_and(|set| set.eq_ignore_ascii_case(value))
     };
-    list.unwrap_or_default().split(',').filter_map(move |pair| {
-        pair.split_once('=')
-            .map(|(name, value)| (name.trim().to_owned(), decoded(value)))
-    })
+    if is("OTEL_SDK_DISABLED", "true") || is("OTEL_TRACES_EXPORTER", "none") {
+        return None;
+    }
+    if let Some(whole) = environment.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") {
+        return Some(whole.to_owned());
+    }
+    let base = environment.get("OTEL_EXPORTER_OTLP_ENDPOINT")?;
+    Some(format!("{}/v1/traces", base.trim_end_matches('/')))
 }
 
-fn parse_traceparent(text: &str) -> Option<(u128, u64)> {
-    let [_, trace, span, _, ..] = text.split('-').collect::<Vec<_>>()[..] else {
+fn headers(list: Option<&str>) -> Result<HeaderMap> {
+    let mut headers = HeaderMap::new();
+    for (name, value) in pairs(list) {
+        headers.append(HeaderName::try_from(name)?, value.try_into()?);
+    }
+    Ok(headers)
+}
+
+fn resource(environment: &Environment) -> Vec<KeyValue> {
+    let mut fields = json!({"service.name": "agent", "service.version": env!("CARGO_PKG_VERSION")});
+    for (name, value) in pairs(environment.get("OTEL_RESOURCE_ATTRIBUTES")) {
+        fields[name] = value.into();
+    }
+    if let Some(name) = environment.get("OTEL_SERVICE_NAME") {
+        fields["service.name"] = name.into();
+    }
+    attributes(&fields)
+}
+
+/// `a=1,b=2`, with values percent-encoded.
+fn pairs(list: Option<&str>) -> Vec<(String, String)> {
+    let mut pairs = Vec::new();
+    for pair in list.unwrap_or_default().split(',') {
+        if let Some((name, value)) = pair.split_once('=') {
+            let value = percent_encoding::percent_decode_str(value.trim()).decode_utf8_lossy();
+            pairs.push((name.trim().to_owned(), value.into_owned()));
+        }
+    }
+    pairs
+}
+
+/// `VERSION-TRACE-SPAN-FLAGS`, in which an id of zero is not valid.
+fn parse_traceparent(text: &str) -> Option<Parent> {
+    let parts: Vec<&str> = text.split('-').collect();
+    let [_, trace_id, span_id, _, ..] = parts[..] else {
         return None;
     };
-    Some((
-        u128::from_str_radix(trace, 16).ok()?,
-        u64::from_str_radix(span, 16).ok()?,
-    ))
-    .filter(|(trace, span)| *trace > 0 && *span > 0)
-}
-
-fn attributes(fields: Value) -> Vec<KeyValue> {
-    let attribute = |(key, value): (&String, &Value)| {
-        let value = match value {
-            Value::Null => return None,
-            Value::Number(number) => number
-                .as_i64()
-                .map(any_value::Value::IntValue)
-                .or(number.as_f64().map(any_value::Value::DoubleValue))?,
-            other => any_value::Value::StringValue(crate::util::json::plain(other)),
-        };
-        Some(KeyValue {
-            key: key.clone(),
-            value: Some(AnyValue { value: Some(value) }),
-            ..Default::default()
-        })
-    };
-    fields
-        .as_object()
-        .into_iter()
-        .flatten()
-        .filter_map(attribute)
-        .collect()
-}
-
-struct Encoder<'a> {
-    trace: u128,
-    secrets: &'a Secrets,
-    with_content: bool,
-    spans: Vec<proto::Span>,
-}
-
-impl Encoder<'_> {
-    fn turn(&mut self, turn: &TurnTrace, session: Option<&str>, parent: Option<u64>) {
-        let message = |role: &str, text: &str| json!([{"role": role, "parts": [{"type": "text", "content": text}]}]);
-        let fields = json!({
-            "gen_ai.operation.name": "invoke_agent",
-            "gen_ai.agent.name": "agent",
-            "gen_ai.conversation.id": session,
-            "gen_ai.input.messages": self.with_content.then(|| message("user", turn.question)),
-            "gen_ai.output.messages": turn.answer.filter(|_| self.with_content).map(|answer| message("assistant", answer)),
-            "error.type": turn.status.filter(|status| *status != Status::Ok),
-        });
-        let id = self.add(
-            "invoke_agent agent".into(),
-            proto::span::SpanKind::Internal,
-            turn.timing,
-            parent,
-            fields,
-        );
-        turn.spans.iter().for_each(|span| self.span(span, id));
+    let trace_id = u128::from_str_radix(trace_id, 16).ok()?;
+    let span_id = u64::from_str_radix(span_id, 16).ok()?;
+    if trace_id == 0 || span_id == 0 {
+        return None;
     }
-
-    fn span(&mut self, span: &Span, parent: u64) {
-        let (name, kind, fields) = match span.work {
-            Work::Step { reply, .. } | Work::Aside { reply, .. } => (
-                format!("chat {}", reply.model),
-                proto::span::SpanKind::Client,
-                chat_fields(reply),
-            ),
-            Work::Tool { call, result } => {
-                let fields = json!({
-                    "gen_ai.operation.name": "execute_tool",
-                    "gen_ai.tool.name": result.name,
-                    "gen_ai.tool.call.id": result.id,
-                    "gen_ai.tool.call.arguments": call.filter(|_| self.with_content).map(|call| &call.arguments),
-                    "gen_ai.tool.call.result": self.with_content.then_some(&result.text),
-                    "agent.tool.allowed_by": result.allowed_by,
-                    "error.type": (result.status != CallStatus::Ok).then_some(result.status),
-                });
-                (
-                    format!("execute_tool {}", result.name),
-                    proto::span::SpanKind::Internal,
-                    fields,
-                )
-            }
-        };
-        let id = self.add(name, kind, span.timing(), Some(parent), fields);
-        span.children.iter().for_each(|child| self.span(child, id));
-    }
-
-    fn add(
-        &mut self,
-        name: String,
-        kind: proto::span::SpanKind,
-        timing: Timing,
-        parent: Option<u64>,
-        mut fields: Value,
-    ) -> u64 {
-        self.secrets.scrub_json(&mut fields);
-        let (id, start) = (fastrand::u64(1..), timing.started.as_nanosecond() as u64);
-        let failure = proto::Status {
-            code: proto::status::StatusCode::Error.into(),
-            ..Default::default()
-        };
-        self.spans.push(proto::Span {
-            trace_id: self.trace.to_be_bytes().into(),
-            span_id: id.to_be_bytes().into(),
-            parent_span_id: parent.map_or_else(Vec::new, |parent| parent.to_be_bytes().into()),
-            name,
-            kind: kind.into(),
-            start_time_unix_nano: start,
-            end_time_unix_nano: start + (timing.ms * 1e6) as u64,
-            status: (!fields["error.type"].is_null()).then_some(failure),
-            attributes: attributes(fields),
-            ..Default::default()
-        });
-        id
-    }
-}
-
-fn chat_fields(reply: &Reply) -> Value {
-    let (provider, address) = crate::models::origin(reply);
-    json!({
-        "gen_ai.operation.name": "chat",
-        "gen_ai.provider.name": provider,
-        "gen_ai.request.model": reply.model,
-        "gen_ai.usage.input_tokens": reply.usage.input_tokens,
-        "gen_ai.usage.cache_read.input_tokens": reply.usage.cached_tokens,
-        "gen_ai.usage.output_tokens": reply.usage.output_tokens,
-        "gen_ai.response.time_to_first_chunk": reply.timing.first_token_ms.map(|ms| ms / 1_000.0),
-        "server.address": address,
-        "agent.cost_usd": reply.usage.cost_usd,
-        "agent.retries": reply.timing.retries,
-    })
+    Some(Parent { trace_id, span_id })
 }

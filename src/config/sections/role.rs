@@ -9,4 +9,6 @@ pub struct RoleEntry {
     pub instructions: String,
     pub model: Option<String>,
     pub tools: Option<Vec<String>>,
+    /// Files and folders to answer from.
+    pub documents: Vec<String>,
 }
