@@ -118,7 +118,7 @@ impl<'a> Turn<'a> {
         self.drop_refused_question();
         if self.cx.depth == 0 {
             // A secret comes back only in the answer to the input that held it.
-            let _ = &self.scope.masks;
+            self.scope.masks.forget_inputs();
         }
         let mut question = self.scanned(input);
         if let Some(recall) = &self.agent.recall
