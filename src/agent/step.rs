@@ -54,7 +54,7 @@ impl Turn<'_> {
         self.session.record(Record::Assistant(reply));
         if is_cut_short {
             return Err(Stop::Limit(
-                "the answer was cut short before the model had finished; ask for less at once"
+                "the answer was cut short, most likely at the model's output limit; ask for less at once"
                     .into(),
             ));
         }

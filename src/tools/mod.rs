@@ -36,6 +36,7 @@ pub fn register_built_in(registry: &Registry, http: &Http, weather_url: Option<&
     registry.insert(Arc::new(files::WriteFile));
     registry.insert(Arc::new(files::EditFile));
     registry.insert(Arc::new(shell::Shell));
+    registry.insert(Arc::new(jobs::Job));
     registry.insert(Arc::new(fetch::FetchUrl(http.clone())));
     registry.insert(Arc::new(plan::UpdatePlan));
     registry.insert(Arc::new(finder::FindTools));

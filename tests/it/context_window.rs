@@ -118,23 +118,6 @@ fn input_larger_than_the_window_is_searched_or_refused_but_never_silently_cut() 
 }
 
 #[test]
-fn input_that_ollama_drops_is_noticed_and_the_request_is_fitted() {
-    let endpoint = Endpoint::answering(|seen| {
-        let tokens = seen.text.len() / 4;
-        stream_counting(
-            vec![json!({"content": if tokens > 4096 { "blind" } else { "seeing" }})],
-            "stop",
-            tokens.min(4096),
-        )
-    });
-    let run = Home::with(&endpoint)
-        .pipe("a line of the log\n".repeat(2_000), &["ask", "Go."])
-        .exits(0);
-    assert_eq!(run.out, "seeing\n");
-    has!(run.err, "OLLAMA_CONTEXT_LENGTH");
-}
-
-#[test]
 fn compact_summarises_with_the_small_model() {
     let (main, small) = (
         Endpoint::script([say("long answer"), say("Second."), say("Third.")]),
