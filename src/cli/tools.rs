@@ -284,7 +284,7 @@ async fn add(tool: Declaration, options: &Options, settings: Settings) -> Result
         Some(schema) => schema["properties"].get(name).is_some(),
         None => placeholders.iter().any(|placeholder| placeholder == name),
     };
-    crate::tools::script::check_code_is_fixed(&tool.target.command, is_parameter)?;
+    crate::tools::configured::check_code_is_fixed(&tool.target.command, is_parameter)?;
     let parameters: Value = match tool
         .parameters
         .or((!placeholders.is_empty()).then(|| placeholders.join(", ")))

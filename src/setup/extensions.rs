@@ -14,6 +14,7 @@ use crate::memory::{self, Memory};
 use crate::session::scope::ScopeConfig;
 use crate::tool::registry::is_among;
 use crate::tools::configured::Configured;
+use crate::tools::web_search::WebSearch;
 use crate::types::context::Context;
 use crate::util::net::Http;
 use crate::workspace::Workspace;
@@ -25,6 +26,13 @@ pub async fn add_to(
     http: &Http,
     cx: &Context,
 ) -> Result<(Agent, Vec<Arc<mcp::Server>>)> {
+    match WebSearch::new(settings, http) {
+        Ok(Some(search)) => agent.register(search),
+        Ok(None) => {}
+        Err(error) => cx.warn(&format!(
+            "going on without web_search; in [search], {error:#}"
+        )),
+    }
     register_configured(&agent, settings, http)?;
     let mut servers = mcp_servers(settings, http, agent.scope_config());
     if let Some(wanted) = &settings.options.tools {

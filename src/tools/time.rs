@@ -1,6 +1,6 @@
 //! The date and time, here or in a named zone.
 
-use anyhow::{Context, Result};
+use anyhow::{Result, bail};
 use async_trait::async_trait;
 use jiff::tz::{Offset, TimeZone};
 use serde_json::{Value, json};
@@ -45,11 +45,9 @@ impl Tool for Time {
     }
 
     async fn call(&self, arguments: &Value, _: &CallContext) -> Result<Output> {
-        let zone = match super::optional_text(arguments, "timezone")
-            .filter(|name| !name.eq_ignore_ascii_case("local"))
-        {
-            Some(name) => zone_named(name)?,
-            None => TimeZone::system(),
+        let zone = match super::optional_text(arguments, "timezone") {
+            Some(name) if !name.eq_ignore_ascii_case("local") => zone_named(name)?,
+            _ => TimeZone::system(),
         };
         let now = jiff::Timestamp::now().to_zoned_datetime(zone.clone());
         let place = zone
@@ -65,53 +63,49 @@ impl Tool for Time {
 }
 
 fn zone_named(name: &str) -> Result<TimeZone> {
-    let city = name
-        .rsplit('/')
-        .next()
-        .unwrap_or(name)
-        .trim()
-        .replace(' ', "_")
-        .to_lowercase();
-    let alias = ALIASES
-        .iter()
-        .find(|(_, names)| names.split(' ').any(|alias| alias == city))
-        .map(|(zone, _)| *zone);
-    if let Some(zone) = offset_named(name).or_else(|| TimeZone::get(alias.unwrap_or(name)).ok()) {
+    if let Some(offset) = offset_named(name) {
+        return Ok(offset.to_time_zone());
+    }
+    let last_part = name.rsplit('/').next().unwrap_or(name);
+    let city = last_part.trim().replace(' ', "_").to_lowercase();
+    for (zone, aliases) in ALIASES {
+        if aliases.split(' ').any(|alias| alias == city) {
+            return Ok(TimeZone::get(zone)?);
+        }
+    }
+    if let Ok(zone) = TimeZone::get(name) {
         return Ok(zone);
     }
     let all: Vec<String> = jiff::tz::db()
         .available()
         .map(|zone| zone.to_string())
         .collect();
-    let by_city = all
+    let ending = format!("/{city}");
+    if let Some(zone) = all
         .iter()
-        .find(|zone| zone.to_lowercase().ends_with(&format!("/{city}")));
-    by_city.and_then(|zone| TimeZone::get(zone).ok()).with_context(|| {
-        let nearest = text::did_you_mean(name, all.iter().map(String::as_str));
-        format!(
-            "unknown time zone `{name}`.{nearest} Use an IANA name such as Europe/Paris, or an offset such as UTC+8"
-        )
-    })
+        .find(|zone| zone.to_lowercase().ends_with(&ending))
+    {
+        return Ok(TimeZone::get(zone)?);
+    }
+    let nearest = text::did_you_mean(name, all.iter().map(String::as_str));
+    bail!(
+        "unknown time zone `{name}`.{nearest} Use an IANA name such as Europe/Paris, or an offset such as UTC+8"
+    )
 }
 
-/// `UTC+8`, `GMT-3:30` or `+08:00`.
-fn offset_named(name: &str) -> Option<TimeZone> {
+/// `UTC+8`, `GMT-3:30`, `+08:00` or `+0545`.
+fn offset_named(name: &str) -> Option<Offset> {
     let name = name.to_uppercase().replace(' ', "");
     let signed = name.trim_start_matches("UTC").trim_start_matches("GMT");
     let digits = signed.strip_prefix(['+', '-'])?;
-    let (hours, minutes) = digits
-        .split_once(':')
-        .or(digits.split_at_checked(2).filter(|_| digits.len() == 4))
-        .unwrap_or((digits, "0"));
-    let seconds =
-        i32::from(hours.parse::<u8>().ok()?) * 3600 + i32::from(minutes.parse::<u8>().ok()?) * 60;
-    Some(
-        Offset::from_seconds(if signed.starts_with('-') {
-            -seconds
-        } else {
-            seconds
-        })
-        .ok()?
-        .to_time_zone(),
-    )
+    let (hours, minutes) = match digits.split_once(':') {
+        Some(parts) => parts,
+        None if digits.len() == 4 => digits.split_at_checked(2)?,
+        None => (digits, "0"),
+    };
+    let hours: u8 = hours.parse().ok()?;
+    let minutes: u8 = minutes.parse().ok()?;
+    let seconds = i32::from(hours) * 3600 + i32::from(minutes) * 60;
+    let sign = if signed.starts_with('-') { -1 } else { 1 };
+    Offset::from_seconds(sign * seconds).ok()
 }

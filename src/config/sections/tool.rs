@@ -9,10 +9,17 @@ use serde_json::Value;
 use super::{check_one_target, check_seconds};
 use crate::tool::registry::is_valid_name;
 use crate::types::rights::GENERAL_RIGHTS;
-use crate::util::template;
+use crate::util::{schema, template};
+
+/// Tells an HTTP tool which of a server's users is calling.
+pub const USER_HEADER: &str = "x-agent-user";
 
 #[derive(Clone, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(
+    default,
+    deny_unknown_fields,
+    expecting = "a table, such as [tools.NAME]"
+)]
 pub struct ToolEntry {
     pub description: String,
     /// A JSON Schema, or the short form.
@@ -51,44 +58,62 @@ impl ToolEntry {
         );
         check_one_target(&self.command, self.url.as_deref())?;
         check_seconds(self.timeout_s)?;
-        let mut schema = match self.parameters.take() {
-            Some(Value::String(short)) => crate::util::schema::parse(&short)?,
-            Some(schema @ Value::Object(_)) => schema,
-            Some(_) => {
-                bail!("`parameters` is a JSON Schema, or a text such as \"user_id, limit? int\"")
-            }
-            None => serde_json::json!({"type": "object"}),
-        };
-        ensure!(
-            schema["type"] == "object",
-            "`parameters` needs type = \"object\""
-        );
-        if schema["properties"].is_null() {
-            schema["properties"] = serde_json::json!({});
-        }
-        let is_parameter = |name: &String| schema["properties"].get(name).is_some();
-        let url = self.url.as_deref().unwrap_or_default();
-        let host = url
-            .split('/')
-            .nth(2)
-            .unwrap_or_default()
-            .split('?')
-            .next()
-            .unwrap_or_default();
-        let chosen = [host, self.command.first().map_or("", String::as_str)];
-        ensure!(
-            !chosen
+        self.parameters = Some(full_schema(self.parameters.take())?);
+        self.check_placeholders()
+    }
+
+    pub fn schema(&self) -> &Value {
+        self.parameters.as_ref().unwrap_or(&Value::Null)
+    }
+
+    pub fn has_parameter(&self, name: &str) -> bool {
+        self.schema()["properties"].get(name).is_some()
+    }
+
+    fn check_placeholders(&self) -> Result<()> {
+        let takes_argument = |text: &str| {
+            template::names(text)
                 .iter()
-                .any(|text| template::names(text).iter().any(is_parameter)),
+                .any(|name| self.has_parameter(name))
+        };
+        let url = self.url.as_deref().unwrap_or_default();
+        let host = url.split(['/', '?']).nth(2).unwrap_or_default();
+        let program = self.command.first().map_or("", String::as_str);
+        ensure!(
+            !takes_argument(host) && !takes_argument(program),
             "an argument may not choose the host or the program"
         );
-        if let Some(unknown) = template::names(&url.replace("${", ""))
-            .into_iter()
-            .find(|name| !is_parameter(name))
-        {
-            bail!("`url` has {{{unknown}}}, which is not among the parameters");
+        for (name, value) in &self.headers {
+            ensure!(
+                !(name.eq_ignore_ascii_case(USER_HEADER) && takes_argument(value)),
+                "an argument may not choose {name}, since the model could then pass for any user"
+            );
         }
-        self.parameters = Some(schema);
+        for name in template::names(&url.replace("${", "")) {
+            ensure!(
+                self.has_parameter(&name),
+                "`url` has {{{name}}}, which is not among the parameters"
+            );
+        }
         Ok(())
     }
+}
+
+fn full_schema(parameters: Option<Value>) -> Result<Value> {
+    let mut schema = match parameters {
+        Some(Value::String(short)) => schema::parse(&short)?,
+        Some(schema @ Value::Object(_)) => schema,
+        Some(_) => {
+            bail!("`parameters` is a JSON Schema, or a text such as \"user_id, limit? int\"")
+        }
+        None => serde_json::json!({"type": "object"}),
+    };
+    ensure!(
+        schema["type"] == "object",
+        "`parameters` needs type = \"object\""
+    );
+    if schema["properties"].is_null() {
+        schema["properties"] = serde_json::json!({});
+    }
+    Ok(schema)
 }

@@ -1,18 +1,21 @@
 //! Real weather from Open-Meteo. A value that the service did not send is left out, never made up.
 
-use std::fmt::Write;
+mod places;
+
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
+use places::{Place, Wanted};
 use reqwest::Url;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::tool::{CallContext, Exposure, Output, Tool};
 use crate::types::effect::Effect;
 use crate::types::model::ToolSpec;
+use crate::util::json;
 use crate::util::net::{self, Http};
-use crate::util::text::is_cjk;
 
 pub const NAME: &str = "get_weather";
 const CREDIT: &str = "Weather data by Open-Meteo.com (https://open-meteo.com, CC BY 4.0)";
@@ -54,59 +57,45 @@ impl Weather {
         ensure!(
             status.is_success() && body.is_object(),
             "the weather service failed ({status}) {}",
-            crate::util::json::plain(&body["reason"])
+            json::plain(&body["reason"])
         );
         Ok(body)
     }
 
-    /// The largest place of that name. In `Paris, Texas`, what follows the comma narrows it down.
-    async fn find(&self, city: &str) -> Result<Value> {
-        let (name, region) = city.split_once([',', '，']).unwrap_or((city, ""));
-        let (name, region) = (name.trim(), region.trim().to_lowercase());
-        let chinese = name.chars().any(is_cjk);
-        // The language also picks which names are searched, and big cities are filed with or without 市.
-        let short = name
-            .rsplit('省')
-            .next()
-            .unwrap_or(name)
-            .trim_end_matches('市');
-        let spellings = if chinese {
-            vec![short.to_owned(), format!("{short}市")]
-        } else {
-            vec![name.to_owned()]
-        };
-        let language = if chinese { "zh" } else { "en" };
-        let search = async |name: &String| {
-            self.get(
-                &self.search_url,
-                &[("name", name), ("language", language), ("count", "20")],
-            )
-            .await
-        };
-        let replies = futures_util::future::try_join_all(spellings.iter().map(&search)).await?;
-        let rank = |place: &&Value| {
-            let field = |name: &str| place[name].as_str().unwrap_or_default().to_lowercase();
-            let in_region = !region.is_empty()
-                && (field("country_code") == region
-                    || ["country", "admin1"]
-                        .iter()
-                        .any(|f| field(f).starts_with(&region)));
-            (
-                in_region,
-                spellings
-                    .iter()
-                    .any(|name| name.to_lowercase() == field("name")),
-                place["population"].as_u64(),
-            )
-        };
-        let places = replies
+    async fn find(&self, city: &str) -> Result<Place> {
+        let wanted = Wanted::parse(city);
+        let mut names = wanted.spellings.clone();
+        // With a region the service also finds a small town that a hundred larger ones would crowd out.
+        if let Some(region) = wanted.regions.first() {
+            names.push(format!("{}, {region}", wanted.spellings[0]));
+        }
+        let searches = names.iter().map(|name| self.search(name, wanted.language));
+        let places = futures_util::future::try_join_all(searches).await?.concat();
+        if let Some(place) = wanted.choose(&places) {
+            return Ok(place.clone());
+        }
+        ensure!(
+            !places.is_empty(),
+            "no place called `{city}` was found; write `City, Region` in English or pinyin, or try a larger city nearby"
+        );
+        let others: Vec<String> = places.iter().take(8).map(Place::full_name).collect();
+        bail!(
+            "no place fits all of `{city}`; there are: {}",
+            others.join("; ")
+        )
+    }
+
+    async fn search(&self, name: &str, language: &str) -> Result<Vec<Place>> {
+        let query = [("name", name), ("language", language), ("count", "100")];
+        let reply = self.get(&self.search_url, &query).await?;
+        let results = reply["results"]
+            .as_array()
+            .map(Vec::as_slice)
+            .unwrap_or_default();
+        Ok(results
             .iter()
-            .filter_map(|reply| reply["results"].as_array())
-            .flatten();
-        let best = places.rev().max_by_key(rank).cloned();
-        best.with_context(|| {
-            format!("no place called `{city}` was found; try its name in English or pinyin, or a larger city nearby")
-        })
+            .filter_map(|place| Place::deserialize(place).ok())
+            .collect())
     }
 }
 
@@ -136,14 +125,11 @@ impl Tool for Weather {
             "`city` must be the name of a place"
         );
         let place = self.find(city).await?;
-        let days = super::number(arguments, "days")
-            .unwrap_or(2)
-            .clamp(1, 16)
-            .to_string();
-        let (latitude, longitude) = (
-            place["latitude"].to_string(),
-            place["longitude"].to_string(),
-        );
+        // Models ask for one day to mean today and to mean tomorrow, so today is never counted.
+        let days_ahead = super::number(arguments, "days").unwrap_or(1).clamp(1, 15);
+        let days = (days_ahead + 1).to_string();
+        let latitude = place.latitude.to_string();
+        let longitude = place.longitude.to_string();
         let query = [
             ("latitude", latitude.as_str()),
             ("longitude", &longitude),
@@ -159,39 +145,24 @@ impl Tool for Weather {
     }
 }
 
-fn report(place: &Value, forecast: &Value) -> Result<String> {
-    let mut names: Vec<_> = ["name", "admin1", "country"]
-        .iter()
-        .filter_map(|field| place[field].as_str())
-        .collect();
-    names.dedup();
-    let (now, daily) = (&forecast["current"], &forecast["daily"]);
+fn report(place: &Place, forecast: &Value) -> Result<String> {
+    let now = &forecast["current"];
+    let daily = &forecast["daily"];
+    let dates = daily["time"]
+        .as_array()
+        .map(Vec::as_slice)
+        .unwrap_or_default();
     ensure!(
-        now["temperature_2m"].is_number() || daily["time"].is_array(),
+        now["temperature_2m"].is_number() || !dates.is_empty(),
         "the weather service sent no forecast"
     );
-    let facts = |code: &Value, figures: &[(&str, &Value, &str)]| {
-        let known = figures
-            .iter()
-            .filter(|(_, value, _)| value.is_number())
-            .map(|(label, value, unit)| format!("{label}{value}{unit}"));
-        code.as_u64()
-            .and_then(sky)
-            .map(str::to_owned)
-            .into_iter()
-            .chain(known)
-            .collect::<Vec<_>>()
-            .join(", ")
-    };
-    let current = facts(
-        &now["weather_code"],
-        &[
-            ("", &now["temperature_2m"], "°C"),
-            ("wind ", &now["wind_speed_10m"], " km/h"),
-        ],
-    );
-    let mut report = format!("Weather in {} now: {current}\n", names.join(", "));
-    for (day, date) in daily["time"].as_array().into_iter().flatten().enumerate() {
+    let figures = [
+        ("", &now["temperature_2m"], "°C"),
+        ("wind ", &now["wind_speed_10m"], " km/h"),
+    ];
+    let current = describe(&now["weather_code"], &figures);
+    let mut lines = vec![format!("Weather in {} now: {current}", place.full_name())];
+    for (day, date) in dates.iter().enumerate() {
         let figures = [
             ("low ", &daily["temperature_2m_min"][day], "°C"),
             ("high ", &daily["temperature_2m_max"][day], "°C"),
@@ -201,15 +172,37 @@ fn report(place: &Value, forecast: &Value) -> Result<String> {
                 "%",
             ),
         ];
-        let name = ["Today ", "Tomorrow "].get(day).unwrap_or(&"");
-        writeln!(
-            report,
-            "{name}{}: {}",
-            crate::util::json::plain(date),
-            facts(&daily["weather_code"][day], &figures)
-        )?;
+        let weather = describe(&daily["weather_code"][day], &figures);
+        lines.push(format!(
+            "{}: {weather}",
+            name_of_day(day, &json::plain(date))
+        ));
     }
-    Ok(report + CREDIT)
+    lines.push(CREDIT.to_owned());
+    Ok(lines.join("\n"))
+}
+
+/// People ask about "tomorrow" or "Saturday", and models are poor at telling which date that is.
+fn name_of_day(days_ahead: usize, date: &str) -> String {
+    let near = ["Today ", "Tomorrow "].get(days_ahead).unwrap_or(&"");
+    match date.parse::<jiff::civil::Date>() {
+        Ok(day) => format!("{near}{}", day.strftime("%A %Y-%m-%d")),
+        Err(_) => format!("{near}{date}"),
+    }
+}
+
+/// The sky and those of the figures that were sent, each with its label and unit.
+fn describe(code: &Value, figures: &[(&str, &Value, &str)]) -> String {
+    let mut parts = Vec::new();
+    if let Some(words) = code.as_u64().and_then(sky) {
+        parts.push(words.to_owned());
+    }
+    for (label, value, unit) in figures {
+        if value.is_number() {
+            parts.push(format!("{label}{value}{unit}"));
+        }
+    }
+    parts.join(", ")
 }
 
 /// A WMO weather code in words.
