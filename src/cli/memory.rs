@@ -3,26 +3,32 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Result, ensure};
 use clap::{Args, Subcommand};
+use encoding_rs::Encoding;
+use serde_json::json;
 
 use super::exit::misuse;
 use super::flags::Common;
-use crate::memory::{Method, Query};
+use crate::documents::text::encoding_named;
+use crate::memory::{Memory, Method, Query};
 use crate::setup;
 use crate::types::context::Context;
 use crate::types::model::Delta;
 use crate::ui::terminal::{Live, Terminal};
-use crate::ui::{self, attach, listings};
+use crate::ui::{self, listings};
 use crate::util::net::Http;
 use crate::util::text;
+use crate::workspace::real_path;
+
+const SEARCH_RESULTS: usize = 10;
 
 #[derive(Args)]
 pub struct Flags {
     #[command(subcommand)]
     action: Option<Action>,
-    /// How many to show [default: 10 for a search, otherwise all]
-    #[arg(long, value_name = "N", global = true)]
+    /// Show only the newest N
+    #[arg(long, value_name = "N")]
     limit: Option<usize>,
 }
 
@@ -30,14 +36,21 @@ pub struct Flags {
 enum Action {
     /// List them; the same as no command
     #[command(alias = "ls")]
-    List,
+    List {
+        /// Show only the newest N
+        #[arg(long, value_name = "N")]
+        limit: Option<usize>,
+    },
     /// Remember a fact, or whole documents
     Add {
         #[arg(required_unless_present = "files", conflicts_with = "files")]
         text: Vec<String>,
-        /// Text files, which are stored in passages
+        /// Text, PDF, Word or Excel files; each is read again when it changes
         #[arg(short = 'f', long = "file", value_name = "FILE", num_args = 1..)]
         files: Vec<PathBuf>,
+        /// The encoding of files that are not UTF-8, such as gbk
+        #[arg(long, value_name = "NAME", value_parser = encoding_named, requires = "files")]
+        encoding: Option<&'static Encoding>,
         /// For this folder only
         #[arg(long)]
         here: bool,
@@ -48,6 +61,9 @@ enum Action {
         text: Vec<String>,
         #[arg(long, value_enum, default_value = "both")]
         by: Method,
+        /// How many to show [default: 10]
+        #[arg(long, value_name = "N")]
+        limit: Option<usize>,
     },
     /// Remove memories, leaving no trace of them in the file
     Rm {
@@ -57,97 +73,87 @@ enum Action {
     },
 }
 
-/// The name that a document's passages are stored under.
-fn source_of(path: &Path, common: &Common) -> Result<String> {
-    Ok(
-        crate::workspace::real_path(&std::path::absolute(common.path(path))?)
-            .to_string_lossy()
-            .into_owned(),
-    )
-}
-
 pub async fn run(flags: Flags, common: &Common) -> Result<()> {
     let settings = common.settings()?;
     let memory = setup::extensions::open_memory(&settings, &Http::default()).map_err(misuse)?;
     let terminal = Arc::new(Terminal::new(Live::Nothing, common.verbosity()));
     let cx = Context::new(terminal.clone()).hiding(&settings.secrets);
     let sink = |news: Delta| cx.relay(news);
-    match flags.action {
-        None | Some(Action::List) => listings::memories(
-            &memory.newest(flags.limit.unwrap_or(usize::MAX))?,
-            common.json,
-        ),
-        Some(Action::Search { text, by }) => {
-            let found = memory
-                .search(
-                    Query {
-                        text: &text.join(" "),
-                        limit: flags.limit.unwrap_or(10),
-                        method: by,
-                        strict: false,
-                    },
-                    &sink,
-                )
-                .await;
+    match flags.action.unwrap_or(Action::List { limit: None }) {
+        Action::List { limit } => {
+            let limit = limit.or(flags.limit).unwrap_or(usize::MAX);
+            listings::memories(&memory.newest(limit)?, common.json)
+        }
+        Action::Search { text, by, limit } => {
+            let limit = limit.or(flags.limit).unwrap_or(SEARCH_RESULTS);
+            let query = Query {
+                text: &text.join(" "),
+                limit,
+                method: by,
+                strict: false,
+            };
+            let found = memory.search(query, &sink).await;
             terminal.clear();
             listings::memories(&found?, common.json)
         }
-        Some(Action::Rm { entries }) => entries.iter().try_for_each(|entry| match entry.parse() {
-            Ok(id) => memory
-                .remove(id)
-                .and_then(|()| ui::print(&format!("removed {id}"))),
-            Err(_) => {
-                let removed = memory.remove_document(&source_of(entry.as_ref(), common)?)?;
-                anyhow::ensure!(
-                    removed > 0,
-                    "no memory is from {entry}; `agent memory` lists them"
-                );
-                ui::print(&format!(
-                    "removed {} of {entry}",
-                    text::count(removed, "passage")
-                ))
+        Action::Rm { entries } => {
+            for entry in &entries {
+                remove(&memory, entry, common)?;
             }
-        }),
-        Some(Action::Add { text, files, here }) if files.is_empty() => {
+            Ok(())
+        }
+        Action::Add {
+            text, files, here, ..
+        } if files.is_empty() => {
             let (id, is_new) = memory.add(&text.join(" "), "user", here, &sink).await?;
             terminal.clear();
             if common.json {
-                return ui::print_json(&serde_json::json!({"id": id, "new": is_new}));
+                return ui::print_json(&json!({"id": id, "new": is_new}));
             }
-            ui::print(&format!(
-                "{} as {id}",
-                if is_new {
-                    "remembered"
-                } else {
-                    "known already"
-                }
-            ))
+            let what = if is_new {
+                "remembered"
+            } else {
+                "known already"
+            };
+            ui::print(&format!("{what} as {id}"))
         }
-        Some(Action::Add { files, here, .. }) => {
-            for path in &files {
-                let name = path.to_string_lossy();
-                anyhow::ensure!(
-                    !crate::secrets::is_secret_file(&common.path(path)),
-                    "{name} holds secrets, and secrets are never stored"
-                );
-                let file = std::fs::File::open(common.path(path))
-                    .with_context(|| format!("cannot read {name}"))?;
-                let content =
-                    attach::decode(attach::read_within_limit(file, &name)?, &name, &|text| {
-                        terminal.notice(text)
-                    })?;
-
+        Action::Add {
+            files,
+            encoding,
+            here,
+            ..
+        } => {
+            for file in &files {
                 let added = memory
-                    .add_document(&source_of(path, common)?, &content, here, &sink)
+                    .add_document(&stored_path(file, common)?, encoding, here, &sink)
                     .await?;
                 terminal.clear();
-                let new = added.iter().filter(|(_, is_new)| *is_new).count();
-                ui::print(&format!(
-                    "{name}: {}, {new} new",
-                    text::count(added.len(), "passage")
-                ))?;
+                let passages = text::count(added.len(), "passage");
+                let new = added.iter().filter(|passage| passage.is_new).count();
+                ui::print(&format!("{}: {passages}, {new} new", file.display()))?;
             }
             Ok(())
         }
     }
+}
+
+fn remove(memory: &Memory, id_or_file: &str, common: &Common) -> Result<()> {
+    if let Ok(id) = id_or_file.parse() {
+        memory.remove(id)?;
+        return ui::print(&format!("removed {id}"));
+    }
+    let removed = memory.remove_document(&stored_path(id_or_file.as_ref(), common)?)?;
+    ensure!(
+        removed > 0,
+        "no memory is from {id_or_file}; `agent memory` lists them"
+    );
+    ui::print(&format!(
+        "removed {} of {id_or_file}",
+        text::count(removed, "passage")
+    ))
+}
+
+/// The path that a document's passages are stored under.
+fn stored_path(path: &Path, common: &Common) -> Result<PathBuf> {
+    Ok(real_path(&std::path::absolute(common.path(path))?))
 }

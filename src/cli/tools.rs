@@ -1,6 +1,5 @@
 //! `agent tools`: list them, call one with no model, declare one, remove one.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result, ensure};
@@ -8,26 +7,25 @@ use clap::{Args, Subcommand};
 use serde_json::{Map, Value, json};
 
 use super::exit::{DENIED, FAILURE, SUCCESS, misuse};
-use super::flags::Common;
-use super::flags::open_app;
-
+use super::flags::{Common, open_app};
 use crate::config::trust::FOLDER_CONFIG;
 use crate::config::{Options, Settings, edit};
 use crate::session::Session;
 use crate::setup::{App, Purpose};
+use crate::sys::process::is_executable;
+use crate::tools::configured::check_code_is_fixed;
 use crate::types::context::Context;
-
 use crate::types::message::CallStatus;
 use crate::types::reply::ToolCall;
 use crate::ui::terminal::{Live, Terminal, Verbosity};
 use crate::ui::{self, listings};
-use crate::util::{disk, template};
+use crate::util::{disk, schema, template};
 
 #[derive(Args)]
 pub struct Flags {
     #[command(subcommand)]
     action: Option<Action>,
-    /// Grant without asking: read, write, net, all, or the name of a tool or MCP server
+    /// Grant without asking: read, write, net, net:HOST, secrets, all, or the name of a tool or MCP server
     #[arg(long, value_name = "RIGHTS", value_delimiter = ',', global = true)]
     allow: Vec<String>,
 }
@@ -111,37 +109,36 @@ pub struct Removal {
 
 /// `NAME<separator>VALUE` words as a JSON object.
 pub fn pairs(words: &[String], separator: char) -> Result<Value> {
-    let pair = |word: &String| {
-        word.split_once(separator)
-            .map(|(name, value)| (name.trim().to_owned(), value.trim().into()))
-    };
-    let all: Option<Map<_, _>> = words.iter().map(pair).collect();
-    Ok(all
-        .with_context(|| format!("write it as NAME{separator}VALUE"))?
-        .into())
+    let mut pairs = Map::new();
+    for word in words {
+        let (name, value) = word
+            .split_once(separator)
+            .with_context(|| format!("write it as NAME{separator}VALUE"))?;
+        pairs.insert(name.trim().to_owned(), value.trim().into());
+    }
+    Ok(pairs.into())
 }
 
 fn check_program(program: &str, settings: &Settings) -> Result<()> {
-    let can_run = |path: PathBuf| {
-        path.is_file() && rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok()
-    };
+    // These are filled in only when it runs.
+    if program.starts_with(['~', '$']) {
+        return Ok(());
+    }
+    if program.contains('/') {
+        let path = settings.folder.join(program);
+        ensure!(path.exists(), "cannot find {program}");
+        ensure!(
+            is_executable(&path),
+            "{program} cannot be run; `chmod +x` makes it so"
+        );
+        return Ok(());
+    }
     let mut folders = std::env::split_paths(settings.environment.get("PATH").unwrap_or_default());
-    match (program.starts_with(['~', '$']), program.contains('/')) {
-        (false, true) => {
-            let path = settings.folder.join(program);
-            ensure!(path.exists(), "cannot find {program}");
-            ensure!(
-                can_run(path),
-                "{program} cannot be run; `chmod +x` makes it so"
-            );
-        }
-        // It may be installed later.
-        (false, false) if !folders.any(|folder| can_run(folder.join(program))) => {
-            ui::tell(&format!(
-                "warning: `{program}` is not on the PATH. No shell reads it, so each word stands apart"
-            ));
-        }
-        _ => {}
+    // Only a warning, since it may be installed later.
+    if !folders.any(|folder| is_executable(&folder.join(program))) {
+        ui::tell(&format!(
+            "warning: `{program}` is not on the PATH. No shell reads it, so each word stands apart"
+        ));
     }
     Ok(())
 }
@@ -155,27 +152,21 @@ impl Target {
         mut fields: Value,
         settings: &Settings,
     ) -> Result<()> {
-        self.command
-            .first()
-            .map_or(Ok(()), |program| check_program(program, settings))?;
+        if let Some(program) = self.command.first() {
+            check_program(program, settings)?;
+        }
         // The user's own settings are used from any folder.
-        for word in self
-            .command
-            .iter_mut()
-            .filter(|word| !self.here && word.contains(['/', '.']))
-        {
-            if let Some(file) = std::path::absolute(settings.folder.join(&*word))
-                .ok()
-                .filter(|path| path.is_file())
-            {
-                *word = file.to_string_lossy().into_owned();
+        if !self.here {
+            for word in &mut self.command {
+                let file = settings.folder.join(&*word);
+                if word.contains(['/', '.']) && file.is_file() {
+                    *word = std::path::absolute(file)?.to_string_lossy().into_owned();
+                }
             }
         }
-        (fields["command"], fields["url"], fields["headers"]) = (
-            self.command.into(),
-            self.url.into(),
-            pairs(&self.headers, ':')?,
-        );
+        fields["command"] = self.command.into();
+        fields["url"] = self.url.into();
+        fields["headers"] = pairs(&self.headers, ':')?;
         let file = settings.edit(self.here, |document| {
             let entries = edit::section(document, section)?;
             ensure!(
@@ -195,6 +186,21 @@ impl Target {
         }
         ui::print(&format!("added {name} to {}", file.display()))
     }
+
+    /// The names in braces. Other braces are the command's own, as in `awk '{print $1}'`.
+    fn placeholders(&self) -> Vec<String> {
+        let mut names = Vec::new();
+        for text in self.command.iter().chain(&self.url).chain(&self.headers) {
+            names.extend(template::names(&text.replace("${", "")));
+        }
+        names.retain(|name| {
+            name.chars()
+                .all(|c| c.is_alphanumeric() || "_-.".contains(c))
+        });
+        names.sort();
+        names.dedup();
+        names
+    }
 }
 
 impl Removal {
@@ -206,12 +212,12 @@ impl Removal {
         };
         let file = settings.edit(self.here, |document| {
             let removed = edit::section(document, section)?.remove(&self.name);
-            removed.map(drop).with_context(|| {
-                format!(
-                    "these settings have no [{section}.{}]; {other_place}",
-                    self.name
-                )
-            })
+            ensure!(
+                removed.is_some(),
+                "these settings have no [{section}.{}]; {other_place}",
+                self.name
+            );
+            Ok(())
         })?;
         ui::print(&format!("removed {} from {}", self.name, file.display()))
     }
@@ -250,47 +256,29 @@ async fn add(tool: Declaration, options: &Options, settings: Settings) -> Result
     bare.file = Default::default();
     let built_in = App::new(bare, Purpose::Tools, &Context::default())
         .await?
-        .agent
-        .tools()
-        .clone();
+        .agent;
     ensure!(
-        built_in.get(&tool.name).is_none(),
+        built_in.tools().get(&tool.name).is_none(),
         "`{}` is a built-in tool; choose another name",
         tool.name
     );
-    let places = tool
-        .target
-        .command
-        .iter()
-        .chain(&tool.target.url)
-        .chain(&tool.target.headers);
-    let mut placeholders: Vec<String> = places
-        .flat_map(|text| template::names(&text.replace("${", "")))
-        .collect();
-    // Other braces are the command's own, as in awk '{print $1}'.
-    placeholders.retain(|name| {
-        name.chars()
-            .all(|c| c.is_alphanumeric() || "_-.".contains(c))
-    });
-    placeholders.sort();
-    placeholders.dedup();
-    let declared = tool
+
+    let written = tool
         .parameters
-        .as_deref()
-        .map(crate::util::schema::parse)
-        .transpose()
-        .context("--parameters")?;
-    let is_parameter = |name: &str| match &declared {
-        Some(schema) => schema["properties"].get(name).is_some(),
-        None => placeholders.iter().any(|placeholder| placeholder == name),
-    };
-    crate::tools::configured::check_code_is_fixed(&tool.target.command, is_parameter)?;
-    let parameters: Value = match tool
-        .parameters
-        .or((!placeholders.is_empty()).then(|| placeholders.join(", ")))
-    {
-        Some(schema) if schema.trim_start().starts_with('{') => declared.into(),
-        short => short.into(),
+        .unwrap_or_else(|| tool.target.placeholders().join(", "));
+    let mut full_schema = Value::Null;
+    if !written.is_empty() {
+        full_schema = schema::parse(&written).context("--parameters")?;
+    }
+    check_code_is_fixed(&tool.target.command, |name| {
+        full_schema["properties"].get(name).is_some()
+    })?;
+    // The short form is saved as it was written, for the user to edit.
+    let is_short = !written.is_empty() && !written.trim_start().starts_with('{');
+    let parameters = if is_short {
+        written.into()
+    } else {
+        full_schema
     };
     let fields = json!({
         "description": tool.description,
@@ -308,16 +296,14 @@ async fn call(call: ToolCall, options: Options, common: &Common) -> Result<u8> {
     let app = open_app(options, Purpose::Tools, common).await?;
     let terminal = Terminal::new(Live::Nothing, Verbosity::Quiet);
     terminal.settings.get_or_init(|| app.settings.clone());
-    let (mut session, cx) = (Session::default(), Context::new(Arc::new(terminal)));
-    call.arguments
-        .as_object()
-        .into_iter()
-        .flatten()
-        .for_each(|(_, typed)| {
-            session
-                .journal
-                .allow_urls_in(typed.as_str().unwrap_or_default())
-        });
+    let cx = Context::new(Arc::new(terminal));
+    let mut session = Session::default();
+    // The user typed these arguments, so a URL among them may be fetched.
+    for (_, argument) in call.arguments.as_object().into_iter().flatten() {
+        session
+            .journal
+            .allow_urls_in(argument.as_str().unwrap_or_default());
+    }
     let result = app
         .agent
         .call_tool(call, &app.agent.scope(&mut session), &cx)

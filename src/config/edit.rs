@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
+use serde_json::Value;
 use toml_edit::{DocumentMut, Item, Table};
 
 use super::Settings;
@@ -96,33 +97,31 @@ pub fn section<'a>(
 }
 
 /// A TOML table with the fields of a JSON object. Empty and false ones are left out.
-pub fn table(fields: &serde_json::Value) -> Item {
-    use serde_json::Value;
-    fn value(json: &Value) -> Option<toml_edit::Value> {
-        Some(match json {
-            Value::Null => return None,
-            Value::Bool(flag) => (*flag).into(),
-            Value::Number(number) => number
-                .as_i64()
-                .map(Into::into)
-                .or(number.as_f64().map(Into::into))?,
-            Value::String(text) => text.into(),
-            Value::Array(items) => items.iter().filter_map(value).collect(),
-            Value::Object(fields) => fields
-                .iter()
-                .filter_map(|(name, field)| Some((name, value(field)?)))
-                .collect(),
-        })
+pub fn table(fields: &Value) -> Item {
+    let mut table = Table::new();
+    for (name, field) in fields.as_object().into_iter().flatten() {
+        let says_nothing = matches!(field.to_string().as_str(), "false" | "[]" | "{}");
+        if !says_nothing && let Some(value) = to_toml(field) {
+            table.insert(name, value.into());
+        }
     }
-    let says_nothing = |json: &Value| matches!(json.to_string().as_str(), "false" | "[]" | "{}");
-    let fields = fields
-        .as_object()
-        .into_iter()
-        .flatten()
-        .filter(|(_, field)| !says_nothing(field));
-    Item::Table(
-        fields
-            .filter_map(|(name, field)| Some((name, value(field)?)))
+    Item::Table(table)
+}
+
+/// `None` for null, which TOML does not have.
+fn to_toml(json: &Value) -> Option<toml_edit::Value> {
+    Some(match json {
+        Value::Null => return None,
+        Value::Bool(flag) => (*flag).into(),
+        Value::Number(number) => match number.as_i64() {
+            Some(whole) => whole.into(),
+            None => number.as_f64()?.into(),
+        },
+        Value::String(text) => text.into(),
+        Value::Array(items) => items.iter().filter_map(to_toml).collect(),
+        Value::Object(fields) => fields
+            .iter()
+            .filter_map(|(name, field)| Some((name, to_toml(field)?)))
             .collect(),
-    )
+    })
 }

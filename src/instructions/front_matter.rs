@@ -4,7 +4,10 @@
 
 /// The front matter, which may be empty, and the text after it.
 pub fn split(source: &str) -> (&str, &str) {
-    let parts = source.trim_start().strip_prefix("---").and_then(|rest| rest.split_once("\n---"));
+    let parts = source
+        .trim_start()
+        .strip_prefix("---")
+        .and_then(|rest| rest.split_once("\n---"));
     parts.unwrap_or(("", source))
 }
 
@@ -13,7 +16,9 @@ pub fn value(front_matter: &str, key: &str) -> Option<String> {
     let mut lines = front_matter.lines();
     let first = lines.find_map(|line| {
         let (name, rest) = line.split_once(':')?;
-        name.trim_end().eq_ignore_ascii_case(key).then_some(rest.trim())
+        name.trim_end()
+            .eq_ignore_ascii_case(key)
+            .then_some(rest.trim())
     })?;
     let mut words = Vec::new();
     let starts_block = matches!(first.trim_end_matches(['-', '+']), ">" | "|");
@@ -27,7 +32,10 @@ pub fn value(front_matter: &str, key: &str) -> Option<String> {
 }
 
 fn unquoted(text: &str) -> String {
-    if let Some(inner) = text.strip_prefix('\'').and_then(|rest| rest.strip_suffix('\'')) {
+    if let Some(inner) = text
+        .strip_prefix('\'')
+        .and_then(|rest| rest.strip_suffix('\''))
+    {
         return inner.replace("''", "'");
     }
     // YAML's double quotes have the escapes of JSON.
@@ -42,8 +50,14 @@ mod tests {
     fn a_value_is_read_however_it_is_written() {
         for (written, meant) in [
             ("description: Use when: cutting", "Use when: cutting"),
-            ("description: >-\r\n  Cut a\r\n\r\n  release\r\nlicense: x", "Cut a release"),
-            ("metadata:\n  description: inner\ndescription:\n  outer", "outer"),
+            (
+                "description: >-\r\n  Cut a\r\n\r\n  release\r\nlicense: x",
+                "Cut a release",
+            ),
+            (
+                "metadata:\n  description: inner\ndescription:\n  outer",
+                "outer",
+            ),
             (r#"description: "Say \"hi\" \u4f60""#, "Say \"hi\" 你"),
             ("description: 'It''s'", "It's"),
             ("description: \"Fast\" builds", "\"Fast\" builds"),
@@ -52,6 +66,9 @@ mod tests {
             let source = format!("---\nname: a\n{written}\n---\ndescription: body");
             assert_eq!(value(split(&source).0, "description").unwrap(), meant);
         }
-        assert_eq!(value(split("description: no front matter").0, "description"), None);
+        assert_eq!(
+            value(split("description: no front matter").0, "description"),
+            None
+        );
     }
 }

@@ -1,283 +1,159 @@
-//! One running MCP server, over standard streams or streamable HTTP.
+//! One running MCP server: listing its tools, and calling them.
 
-use std::process::Stdio;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use anyhow::{Context as _, Result, anyhow, bail};
-use reqwest::Url;
-use rmcp::model::*;
-use rmcp::service::{
-    ClientInitializeError, NotificationContext, PeerRequestOptions, RequestContext, RunningService,
-};
-use rmcp::transport::StreamableHttpClientTransport;
-use rmcp::transport::async_rw::AsyncRwTransport;
-use rmcp::transport::auth::AuthClient;
-use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
-use rmcp::{ClientHandler, ErrorData, Peer, RoleClient, ServiceExt};
-use serde_json::{Value, json};
+use anyhow::{Result, anyhow, bail, ensure};
+use rmcp::ServiceError;
+use rmcp::model::{ClientRequest, Tool};
+use rmcp::service::PeerRequestOptions;
+use serde_json::{Map, Value, json};
 
-use super::{Server, elicit};
-use crate::sandbox::output::Ends;
-use crate::sandbox::{self, Process};
-use crate::types::context::Context;
-use crate::types::event::Event;
+use super::callers::{Call, Callers};
+use super::catalog::Catalog;
+use super::errors::{NeedsLogin, cause_of};
+use super::handshake::{self, Greeted, Opening};
+use super::launch::Launch;
+use crate::tool::CallContext;
 use crate::types::model::ToolSpec;
-use crate::util::sync::Locked;
 use crate::util::text;
 
-const LARGEST_MESSAGE: usize = 32 << 20;
+/// These go with every request, however much a server has to say.
+const LONGEST_DESCRIPTION: usize = 2_000;
+const LONGEST_INSTRUCTIONS: usize = 4_000;
+/// How often a server may ask for a call to be made again.
+const MOST_ROUNDS: usize = 10;
+const ROUND_PAUSE: Duration = Duration::from_millis(250);
 const CLOSING: Duration = Duration::from_millis(300);
 
-pub struct Connection {
-    service: RunningService<RoleClient, Arc<Listener>>,
-    /// Dropping it ends the server.
-    process: Option<Process>,
-}
-
-/// Takes what the server sends unasked.
-pub struct Listener {
-    server: String,
-    /// The runs that have a call under way. The latest hears of progress and questions.
-    callers: Mutex<Vec<Arc<Context>>>,
-    list_is_stale: AtomicBool,
-}
-
-/// The server wants a login, with this `WWW-Authenticate` challenge.
-#[derive(Debug)]
-pub struct NeedsLogin {
-    server: String,
-    pub challenge: Option<String>,
-}
-
-impl std::fmt::Display for NeedsLogin {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(f, "it wants a login; run `agent mcp login {}`", self.server)
-    }
-}
-
-impl std::error::Error for NeedsLogin {}
-
-impl Server {
-    fn listener(&self) -> Arc<Listener> {
-        Arc::new(Listener {
-            server: self.name.clone(),
-            callers: Mutex::default(),
-            list_is_stale: true.into(),
-        })
-    }
-
-    pub(super) fn url(&self) -> Result<Url> {
-        let url = self
-            .entry
-            .url
-            .as_ref()
-            .context("only a server with a URL has a login")?;
-        self.environment
-            .expand(url)?
-            .parse()
-            .context("its url is not valid")
-    }
-}
+pub struct Connection(Greeted);
 
 impl Connection {
-    pub async fn open(server: &Server) -> Result<Self> {
-        if server.entry.url.is_some() {
-            Self::over_http(server, true).await
-        } else {
-            Self::over_pipes(server).await
-        }
+    pub async fn open(launch: &Launch, opening: Opening) -> Result<Self> {
+        Ok(Self(Box::pin(handshake::greet(launch, opening)).await?))
     }
 
-    /// Connects with no token, to hear how the server wants to be logged in to.
-    pub async fn open_anonymously(server: &Server) -> Result<Self> {
-        Self::over_http(server, false).await
-    }
-
-    async fn over_pipes(server: &Server) -> Result<Self> {
-        let argv = server
-            .entry
-            .command
-            .iter()
-            .map(|word| server.environment.expand(word))
-            .collect::<Result<Vec<_>>>()?;
-        let mut command = server.sandbox.command(&argv, false);
-        for (name, value) in &server.entry.env {
-            command.env(name, server.environment.expand(value)?);
-        }
-        command.stdin(Stdio::piped());
-        let mut process = sandbox::spawn_unconfined(command)?;
-        let pipes = process
-            .child
-            .stdout
-            .take()
-            .zip(process.child.stdin.take())
-            .context("it has no pipes")?;
-        let (stderr, mut said) = (process.child.stderr.take(), Ends::new(1_000));
-        let complaints = tokio::spawn(async move {
-            said.read(stderr).await;
-            said.into_text()
-        });
-        match server
-            .listener()
-            .serve(
-                AsyncRwTransport::new_client(pipes.0, pipes.1)
-                    .with_max_line_length(LARGEST_MESSAGE),
-            )
-            .await
-        {
-            Ok(service) => Ok(Self {
-                service,
-                process: Some(process),
-            }),
-            Err(error) => {
-                process.kill();
-                let said = complaints.await.unwrap_or_default();
-                bail!(
-                    "it did not start: {}",
-                    if said.trim().is_empty() {
-                        error.to_string()
-                    } else {
-                        text::one_line(&said, 600)
-                    }
-                )
-            }
-        }
-    }
-
-    async fn over_http(server: &Server, with_login: bool) -> Result<Self> {
-        let url = server.url()?;
-        let header = |(name, value): (&String, &String)| {
-            anyhow::Ok((name.parse()?, server.environment.expand(value)?.parse()?))
-        };
-        let headers = server
-            .entry
-            .headers
-            .iter()
-            .map(header)
-            .collect::<Result<_>>()?;
-        let config =
-            StreamableHttpClientTransportConfig::with_uri(url.as_str()).custom_headers(headers);
-        let client = server.http.client(&url)?;
-        let started = match if with_login {
-            server.saved_login().await?
-        } else {
-            None
-        } {
-            Some(login) => {
-                server
-                    .listener()
-                    .serve(StreamableHttpClientTransport::with_client(
-                        AuthClient::new(client, login),
-                        config,
-                    ))
-                    .await
-            }
-            None => {
-                server
-                    .listener()
-                    .serve(StreamableHttpClientTransport::with_client(client, config))
-                    .await
-            }
-        };
-        let explain = |error: ClientInitializeError| match error.auth_challenge() {
-            challenge if challenge.is_some() || error.is_authorization_required() => NeedsLogin {
-                server: server.name.clone(),
-                challenge: challenge.map(str::to_owned),
-            }
-            .into(),
-            _ => anyhow!(
-                "cannot connect to {}: {}",
-                url.origin().ascii_serialization(),
-                cause_of(error)
-            ),
-        };
-        Ok(Self {
-            service: started.map_err(explain)?,
-            process: None,
-        })
+    fn callers(&self) -> &Callers {
+        self.0.service.service()
     }
 
     pub fn is_open(&self) -> bool {
-        !self.service.peer().is_transport_closed()
+        !self.0.service.peer().is_transport_closed()
     }
 
-    /// Whether the tools have to be listed again: after the start, and when the server says so.
-    pub fn list_is_stale(&self) -> bool {
-        self.service.service().list_is_stale.load(Ordering::Relaxed)
+    pub fn must_list_tools(&self) -> bool {
+        self.callers().must_list_tools.load(Ordering::Relaxed)
     }
 
-    pub async fn list_tools(&self) -> Result<Vec<ToolSpec>> {
-        self.service
-            .service()
-            .list_is_stale
+    pub async fn catalog(&self) -> Result<Catalog> {
+        self.callers()
+            .must_list_tools
             .store(false, Ordering::Relaxed);
-        let spec = |tool: Tool| {
-            let mut parameters = Arc::unwrap_or_clone(tool.input_schema);
-            parameters.shift_remove("$schema");
-            parameters.entry("type").or_insert("object".into());
-            parameters.entry("properties").or_insert(json!({}));
-            ToolSpec::new(
-                &tool.name,
-                text::head(tool.description.as_deref().unwrap_or_default(), 2_000),
-                parameters.into(),
-            )
+        let tools = match self.0.service.list_all_tools().await {
+            Ok(tools) => tools.into_iter().map(spec_of).collect(),
+            Err(error) => return Err(self.explain(error).await),
         };
-        Ok(self
-            .service
-            .list_all_tools()
-            .await
-            .map_err(|error| self.explain(error))?
-            .into_iter()
-            .map(spec)
-            .collect())
+        let info = self.0.service.peer_info();
+        let instructions = info
+            .as_ref()
+            .and_then(|info| info.instructions.as_deref())
+            .unwrap_or_default();
+        Ok(Catalog {
+            tools,
+            instructions: text::head(instructions.trim(), LONGEST_INSTRUCTIONS).to_owned(),
+            revision: self.0.revision,
+        })
     }
 
     /// The result as JSON. Dropping the future tells the server to stop.
-    pub async fn call(&self, tool: &str, arguments: &Value, run: &Context) -> Result<Value> {
-        let _calling = Calling::new(self.service.service(), run);
-        let request = serde_json::from_value(
-            json!({"method": "tools/call", "params": {"name": tool, "arguments": arguments}}),
-        )?;
-        let sent = self
-            .service
-            .send_cancellable_request(
-                ClientRequest::CallToolRequest(request),
-                PeerRequestOptions::no_options(),
-            )
-            .await;
-        let handle = sent.map_err(|error| self.explain(error))?;
-        let mut unanswered = CancelOnDrop(Some((self.service.peer().clone(), handle.id.clone())));
-        let response = handle.await_response().await;
-        unanswered.0 = None;
-        // Notices that came before the result are handled by tasks of their own, which may not have run yet.
-        tokio::task::yield_now().await;
-        Ok(serde_json::to_value(
-            response.map_err(|error| self.explain(error))?,
-        )?)
+    pub async fn call(&self, tool: &str, arguments: &Value, cx: &CallContext) -> Result<Value> {
+        let mut params = json!({"name": tool, "arguments": arguments});
+        // From 2026-07-28, a server's questions come as a result, and the call is made again with the answers.
+        for _ in 0..MOST_ROUNDS {
+            let result = self.request(&params, cx).await?;
+            if result["resultType"] != "input_required" {
+                return Ok(result);
+            }
+            params = json!({"name": tool, "arguments": arguments});
+            if let Some(state) = result.get("requestState") {
+                params["requestState"] = state.clone();
+            }
+            match result["inputRequests"].as_object() {
+                Some(questions) if !questions.is_empty() => {
+                    params["inputResponses"] = self.answers(questions, cx).await?
+                }
+                _ => tokio::time::sleep(ROUND_PAUSE).await,
+            }
+        }
+        bail!("the server still wanted more input after {MOST_ROUNDS} rounds")
     }
 
-    fn explain(&self, error: rmcp::ServiceError) -> anyhow::Error {
-        use rmcp::transport::streamable_http_client::StreamableHttpError;
-        let rmcp::ServiceError::TransportSend(sending) = &error else {
-            return error.into();
+    async fn answers(&self, questions: &Map<String, Value>, cx: &CallContext) -> Result<Value> {
+        let mut answers = json!({});
+        for (key, question) in questions {
+            let method = &question["method"];
+            ensure!(
+                method == "elicitation/create",
+                "the server asks for {method}, which agent does not offer"
+            );
+            answers[key] = Call::new(cx)
+                .answer(&self.callers().server, &question["params"])
+                .await;
+        }
+        Ok(answers)
+    }
+
+    async fn request(&self, params: &Value, cx: &CallContext) -> Result<Value> {
+        let request = serde_json::from_value(json!({"method": "tools/call", "params": params}))?;
+        let mut pending = Pending {
+            connection: self,
+            call: Arc::new(Call::new(cx)),
+            was_answered: false,
         };
-        match sending
-            .error
-            .downcast_ref::<StreamableHttpError<reqwest::Error>>()
-        {
-            Some(refusal)
-                if refusal.auth_challenge().is_some()
-                    || matches!(refusal, StreamableHttpError::Auth(_)) =>
-            {
-                NeedsLogin {
-                    server: self.service.service().server.clone(),
-                    challenge: refusal.auth_challenge().map(str::to_owned),
-                }
-                .into()
+        self.callers().add(&pending.call);
+        let options = PeerRequestOptions::no_options();
+        let sent = self
+            .0
+            .service
+            .send_cancellable_request(ClientRequest::CallToolRequest(request), options)
+            .await;
+        let response = match sent {
+            Ok(handle) => {
+                pending
+                    .call
+                    .ids
+                    .get_or_init(|| (handle.id.clone(), handle.progress_token.clone()));
+                handle.await_response().await
             }
-            _ => anyhow!(cause_of(error)),
+            Err(error) => Err(error),
+        };
+        pending.was_answered = true;
+        // Notices that came before the result are handled by tasks of their own, which may not have run yet.
+        tokio::task::yield_now().await;
+        match response {
+            Ok(result) => Ok(serde_json::to_value(result)?),
+            Err(error) => Err(self.explain(error).await),
+        }
+    }
+
+    async fn explain(&self, error: ServiceError) -> anyhow::Error {
+        let server = self.callers().server.clone();
+        if error.auth_challenge().is_some() || error.is_authorization_required() {
+            let challenge = error.auth_challenge().map(str::to_owned);
+            return NeedsLogin { server, challenge }.into();
+        }
+        let is_cut_off = matches!(
+            error,
+            ServiceError::TransportClosed | ServiceError::TransportSend(_)
+        );
+        match &self.0.child {
+            Some(child) if is_cut_off => match child.last_words.text().await {
+                Some(said) => anyhow!("the MCP server {server} has ended, and said: {said}"),
+                None => anyhow!("the MCP server {server} has ended without a word"),
+            },
+            None if is_cut_off => anyhow!(cause_of(error)),
+            _ => error.into(),
         }
     }
 
@@ -286,118 +162,46 @@ impl Connection {
         let ending = async {
             // A cancellation may still be on its way out.
             tokio::time::sleep(Duration::from_millis(1)).await;
-            let _ = self.service.close().await;
-            if let Some(process) = &mut self.process {
-                let _ = process.child.wait().await;
+            let _ = self.0.service.close().await;
+            if let Some(server) = &mut self.0.child {
+                let _ = server.process.child.wait().await;
             }
         };
         let _ = tokio::time::timeout(CLOSING, ending).await;
     }
 }
 
-/// The root cause, without the names of Rust types that rmcp puts before it.
-fn cause_of(error: impl Into<anyhow::Error>) -> String {
-    let cause = error.into().root_cause().to_string();
-    text::one_line(
-        cause
-            .split_once(">] error: ")
-            .map_or(&cause, |(_, rest)| rest),
-        300,
-    )
+fn spec_of(tool: Tool) -> ToolSpec {
+    let mut parameters = Arc::unwrap_or_clone(tool.input_schema);
+    parameters.shift_remove("$schema");
+    parameters.entry("type").or_insert("object".into());
+    parameters.entry("properties").or_insert(json!({}));
+    let description = text::head(
+        tool.description.as_deref().unwrap_or_default(),
+        LONGEST_DESCRIPTION,
+    );
+    ToolSpec::new(&tool.name, description, parameters.into())
 }
 
-/// Holds a run no longer than its call: a served stream ends only when its run is dropped.
-struct Calling<'a>(&'a Listener, Arc<Context>);
-
-impl<'a> Calling<'a> {
-    fn new(listener: &'a Listener, run: &Context) -> Self {
-        let run = Arc::new(run.clone());
-        listener.callers.locked().push(run.clone());
-        Self(listener, run)
-    }
+/// A request under way. Its run is held no longer than this, since a served stream ends only when its run is dropped.
+struct Pending<'a> {
+    connection: &'a Connection,
+    call: Arc<Call>,
+    was_answered: bool,
 }
 
-impl Drop for Calling<'_> {
+impl Drop for Pending<'_> {
     fn drop(&mut self) {
-        self.0
-            .callers
-            .locked()
-            .retain(|run| !Arc::ptr_eq(run, &self.1));
-    }
-}
-
-struct CancelOnDrop(Option<(Peer<RoleClient>, RequestId)>);
-
-impl Drop for CancelOnDrop {
-    fn drop(&mut self) {
-        if let Some((peer, id)) = self.0.take()
+        self.connection
+            .callers()
+            .remove(&self.call, self.was_answered);
+        if !self.was_answered
+            && let Some((id, _)) = self.call.ids.get()
             && let Ok(notice) =
                 serde_json::from_value(json!({"requestId": id, "reason": "no longer needed"}))
         {
+            let peer = self.connection.0.service.peer().clone();
             tokio::spawn(async move { peer.notify_cancelled(notice).await });
         }
-    }
-}
-
-impl ClientHandler for Listener {
-    fn get_info(&self) -> ClientConfig {
-        let capabilities =
-            serde_json::from_value(json!({"elicitation": {"form": {}}})).unwrap_or_default();
-        let config = ClientConfig::new(
-            capabilities,
-            Implementation::new("agent", env!("CARGO_PKG_VERSION")),
-        );
-        // The last version that begins with the `initialize` handshake.
-        config.with_protocol_version(ProtocolVersion::V_2025_11_25)
-    }
-
-    async fn on_progress(
-        &self,
-        progress: ProgressNotificationParam,
-        _: NotificationContext<RoleClient>,
-    ) {
-        if let Some(run) = self.callers.locked().last() {
-            // In thousandths, since servers also count in fractions.
-            let (done, total) = progress.total.map_or((progress.progress, None), |total| {
-                (progress.progress / total * 1e3, Some(1_000))
-            });
-            run.emit(Event::Progress {
-                what: progress.message.as_deref().unwrap_or(&self.server),
-                done: done as u64,
-                total,
-            });
-        }
-    }
-
-    async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
-        self.list_is_stale.store(true, Ordering::Relaxed);
-    }
-
-    async fn create_elicitation(
-        &self,
-        request: ElicitRequestParams,
-        asking: RequestContext<RoleClient>,
-    ) -> Result<ElicitResult, ErrorData> {
-        let (caller, request) = (
-            self.callers.locked().last().cloned().unwrap_or_default(),
-            serde_json::to_value(request).unwrap_or_default(),
-        );
-        let form = caller.cancel.run_until_cancelled(elicit::fill_form(
-            &self.server,
-            &request,
-            &*caller.frontend,
-        ));
-        let reply = match asking
-            .ct
-            .run_until_cancelled(form)
-            .await
-            .flatten()
-            .flatten()
-        {
-            Some(content) => json!({"action": "accept", "content": content}),
-            None => json!({"action": "decline"}),
-        };
-        serde_json::from_value(reply)
-            .map_err(|error| ErrorData::internal_error(error.to_string(), None))
     }
 }

@@ -3,28 +3,98 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use async_trait::async_trait;
 use serde_json::Value;
 
-use super::Server;
+use super::connection::Connection;
+use super::content;
+use super::errors::NeedsLogin;
+use super::login_file::LoginFile;
+use super::server::Server;
 use crate::config::sections::mcp::ReadOnly;
 use crate::tool::{CallContext, Output, Tool};
 use crate::types::effect::Effect;
-
-use crate::types::message::Image;
 use crate::types::model::ToolSpec;
-use crate::util::json;
+use crate::util::text;
 
 /// Long enough for a person to answer the server's questions.
 const DEFAULT_TIMEOUT_SECONDS: f64 = 300.0;
+/// The most that providers take.
+const LONGEST_NAME: usize = 64;
 
-pub struct RemoteTool {
-    pub server: Arc<Server>,
+struct RemoteTool {
+    server: Arc<Server>,
     /// As the model knows it.
-    pub name: String,
+    name: String,
     /// As the server gave it.
-    pub spec: ToolSpec,
+    spec: ToolSpec,
+    /// The names that other tools had before this server's were added.
+    taken_names: Arc<[String]>,
+}
+
+pub fn tools_of(
+    server: &Arc<Server>,
+    specs: Vec<ToolSpec>,
+    taken_names: Arc<[String]>,
+) -> Vec<Arc<dyn Tool>> {
+    let mut taken = taken_names.to_vec();
+    let mut tools: Vec<Arc<dyn Tool>> = Vec::new();
+    for spec in specs {
+        let name = provider_name(server.name(), &spec.name, &taken);
+        taken.push(name.clone());
+        tools.push(Arc::new(RemoteTool {
+            server: server.clone(),
+            name,
+            spec,
+            taken_names: taken_names.clone(),
+        }));
+    }
+    tools
+}
+
+/// `server__tool`, in the characters and the length that providers take, and unlike any name that is `taken`.
+fn provider_name(server: &str, tool: &str, taken: &[String]) -> String {
+    let whole = format!("{server}__{tool}");
+    let plain = whole.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
+    if plain.len() <= LONGEST_NAME && whole.is_ascii() && !taken.contains(&plain) {
+        return plain;
+    }
+    let hash = &text::fingerprint(&whole)[..8];
+    format!(
+        "{}_{hash}",
+        text::head(&plain, LONGEST_NAME - 1 - hash.len())
+    )
+}
+
+impl RemoteTool {
+    async fn connect(&self, cx: &CallContext) -> Result<Arc<Connection>> {
+        let server = &self.server;
+        let error = match server.connection(cx.user(), server.start_limit()).await {
+            Ok(connection) => return Ok(connection),
+            Err(error) => {
+                error.context(format!("the MCP server {} is not available", server.name()))
+            }
+        };
+        // So that the next run does not offer its tools without trying it.
+        let _ = std::fs::remove_file(server.launch.catalog_file());
+        cx.warn(&format!("{error:#}"));
+        Err(error)
+    }
+
+    async fn update_tools(&self, connection: &Connection, cx: &CallContext) {
+        if !connection.must_list_tools() {
+            return;
+        }
+        let server = &self.server;
+        match server.list(connection, server.start_limit()).await {
+            Ok(catalog) => {
+                let tools = tools_of(server, catalog.tools, self.taken_names.clone());
+                cx.caller.replace_tools(server.name(), tools);
+            }
+            Err(error) => log::debug!("{} keeps its earlier tools: {error:#}", server.name()),
+        }
+    }
 }
 
 #[async_trait]
@@ -42,95 +112,46 @@ impl Tool for RemoteTool {
     }
 
     fn timeout(&self) -> Option<Duration> {
-        Some(Duration::from_secs_f64(
-            self.server
-                .entry
-                .timeout_s
-                .unwrap_or(DEFAULT_TIMEOUT_SECONDS),
-        ))
+        let seconds = self
+            .server
+            .launch
+            .entry
+            .timeout_s
+            .unwrap_or(DEFAULT_TIMEOUT_SECONDS);
+        Some(Duration::from_secs_f64(seconds))
     }
 
     /// Only the user's settings can call a tool read-only. The server's own hint counts for nothing.
     fn effect(&self, _: &Value, _: &CallContext) -> Result<Effect> {
-        let read_only = match &self.server.entry.read_only {
+        let read_only = match &self.server.launch.entry.read_only {
             ReadOnly::All(all) => *all,
             ReadOnly::Tools(names) => names.contains(&self.spec.name) || names.contains(&self.name),
         };
         Ok(Effect::Own {
             read_only,
-            group: Some(self.server.name.clone()),
+            group: Some(self.server.name().to_owned()),
         })
     }
 
     async fn call(&self, arguments: &Value, cx: &CallContext) -> Result<Output> {
-        let connection = self
-            .server
-            .connection()
-            .await
-            .with_context(|| format!("the MCP server {} is not available", self.server.name));
-        let connection = connection.inspect_err(|error| {
-            let _ = std::fs::remove_file(&self.server.cache_file);
-            cx.warn(&format!("{error:#}"));
-        })?;
-        let result = connection
-            .call(&self.spec.name, arguments, &cx.run)
-            .await
-            .inspect_err(|error| self.server.note_refusal(error))?;
-        if connection.list_is_stale()
-            && let Ok(specs) = self.server.refresh().await
+        let connection = self.connect(cx).await?;
+        // A new connection lists first: rmcp learns from the list which arguments must also go in HTTP headers.
+        self.update_tools(&connection, cx).await;
+        let called = connection.call(&self.spec.name, arguments, cx).await;
+        if let Err(error) = &called
+            && let Some(NeedsLogin {
+                challenge: Some(challenge),
+                ..
+            }) = error.downcast_ref()
         {
-            cx.caller
-                .replace_tools(&self.server.name, self.server.as_tools(specs));
+            LoginFile(self.server.launch.login_file()).note_challenge(challenge);
         }
-        let output = output_of(&result);
+        let result = called?;
+        self.update_tools(&connection, cx).await;
+        let output = content::output_of(&result);
         if result["isError"] == true {
             bail!(output.text);
         }
         Ok(output)
-    }
-}
-
-fn output_of(result: &Value) -> Output {
-    let (mut texts, mut images) = (Vec::new(), Vec::new());
-    for part in result["content"].as_array().into_iter().flatten() {
-        let field = |name: &str| json::plain(&part[name]);
-        match part["type"].as_str().unwrap_or_default() {
-            "text" => texts.push(field("text")),
-            "image"
-                if matches!(
-                    &*field("mimeType"),
-                    "image/png" | "image/jpeg" | "image/gif" | "image/webp"
-                ) =>
-            {
-                texts.push(format!("[an image, {}]", field("mimeType")));
-                images.push(Image {
-                    media_type: field("mimeType"),
-                    data: field("data"),
-                });
-            }
-            "resource" if part["resource"]["text"].is_string() => {
-                texts.push(json::plain(&part["resource"]["text"]))
-            }
-            "resource_link" => texts.push(format!("[{}]({})", field("name"), field("uri"))),
-            other => texts.push(format!("[{other} content that cannot be shown]")),
-        }
-    }
-    // Most servers repeat their structured content as text, or wrap their text in it.
-    let structured = &result["structuredContent"];
-    let wraps = |text: &String| {
-        structured
-            .as_object()
-            .is_some_and(|fields| fields.len() == 1 && fields.values().any(|field| field == text))
-    };
-    let repeated = texts.iter().any(|text| {
-        wraps(text) || serde_json::from_str::<Value>(text).is_ok_and(|parsed| parsed == *structured)
-    });
-    if !structured.is_null() && !repeated {
-        texts.push(structured.to_string());
-    }
-    Output {
-        text: texts.join("\n"),
-        images,
-        keep: false,
     }
 }

@@ -14,10 +14,16 @@ pub struct Passage {
 
 pub fn split(document: &str) -> Vec<Passage> {
     let mut passages = Vec::new();
-    let mut current = Passage { line: 1, text: String::new() };
+    let mut current = Passage {
+        line: 1,
+        text: String::new(),
+    };
     for (number, line) in (1..).zip(document.lines()) {
         let mut start_next = |current: &mut Passage| {
-            let next = Passage { line: number, text: String::new() };
+            let next = Passage {
+                line: number,
+                text: String::new(),
+            };
             passages.push(std::mem::replace(current, next));
         };
         let starts_paragraph = current.text.ends_with("\n\n") || line.starts_with('#');

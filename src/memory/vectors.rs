@@ -3,9 +3,12 @@
 use anyhow::{Result, ensure};
 use rusqlite::{OptionalExtension, params};
 
+use super::ranking::{self, Scored};
 use super::store::{Entry, Store};
 
 const BLOCK: i64 = 256;
+const OTHER_LENGTH: &str =
+    "the embedding model now gives vectors of another length; give it another name";
 
 /// A record is its scale as an f32, and one i8 for each dimension. An absent one is all zeros.
 fn quantise(vector: &[f32]) -> Vec<u8> {
@@ -56,6 +59,7 @@ impl Store {
                 self.db.execute("DELETE FROM vectors", [])?;
             }
             for (entry, vector) in entries.iter().zip(vectors) {
+                // It may have been removed while it was being embedded.
                 if self.get(entry.id)?.is_some() {
                     self.put_record(entry.id, Some(&quantise(vector)))?;
                 }
@@ -79,19 +83,16 @@ impl Store {
             .prepare_cached("SELECT data FROM vectors WHERE block = ?")?
             .query_row([id / BLOCK], |row| row.get(0))
             .optional()?;
-        let Some(mut block) =
-            stored.or(record.map(|record| vec![0; record.len() * BLOCK as usize]))
-        else {
-            return Ok(());
+        let mut block = match (stored, record) {
+            (Some(block), _) => block,
+            (None, Some(record)) => vec![0; record.len() * BLOCK as usize],
+            (None, None) => return Ok(()),
         };
         let size = block.len() / BLOCK as usize;
         let slot = &mut block[(id % BLOCK) as usize * size..][..size];
         match record {
             Some(record) => {
-                ensure!(
-                    record.len() == size,
-                    "the embedding model now gives vectors of another length; give it another name"
-                );
+                ensure!(record.len() == size, OTHER_LENGTH);
                 slot.copy_from_slice(record);
             }
             None => slot.fill(0),
@@ -103,22 +104,23 @@ impl Store {
     }
 
     /// The nearest entries with their cosines, the best first.
-    pub fn nearest(&self, vector: &[f32], limit: usize) -> Result<Vec<(i64, f32)>> {
-        let (wanted, foreign) = (quantise(vector), self.foreign_ids()?);
+    pub fn nearest(&self, vector: &[f32], limit: usize) -> Result<Vec<Scored>> {
+        let wanted = quantise(vector);
+        let foreign = self.foreign_ids()?;
         let mut query = self.db.prepare_cached("SELECT block, data FROM vectors")?;
-        let (mut rows, mut scored) = (query.query([])?, Vec::new());
+        let mut rows = query.query([])?;
+        let mut scored = Vec::new();
         while let Some(row) = rows.next()? {
-            let (block, data): (i64, _) = (row.get(0)?, row.get_ref(1)?.as_blob()?);
-            ensure!(
-                data.len() == wanted.len() * BLOCK as usize,
-                "the embedding model now gives vectors of another length; give it another name"
-            );
-            let scores = (block * BLOCK..).zip(
-                data.chunks_exact(wanted.len())
-                    .map(|record| cosine(record, &wanted)),
-            );
-            scored.extend(scores.filter(|(id, score)| *score > 0.0 && !foreign.contains(id)));
+            let block: i64 = row.get(0)?;
+            let data = row.get_ref(1)?.as_blob()?;
+            ensure!(data.len() == wanted.len() * BLOCK as usize, OTHER_LENGTH);
+            for (id, record) in (block * BLOCK..).zip(data.chunks_exact(wanted.len())) {
+                let score = cosine(record, &wanted);
+                if score > 0.0 && !foreign.contains(&id) {
+                    scored.push((id, score));
+                }
+            }
         }
-        Ok(super::best(scored, limit))
+        Ok(ranking::best(scored, limit))
     }
 }

@@ -159,7 +159,7 @@ impl Tool for Configured {
             && cx
                 .scope
                 .sandbox
-                .shortfall(script::access(&self.entry, cx))
+                .limitation(&script::access(&self.entry, cx))
                 .is_some()
         {
             let program = self.entry.command.join(" ");

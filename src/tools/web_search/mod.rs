@@ -198,7 +198,7 @@ impl Tool for WebSearch {
             if let Ok(url) = Url::parse(&url)
                 && matches!(url.scheme(), "http" | "https")
             {
-                cx.scope.journal.allow_url(&url);
+                cx.scope.journal.allow_found_url(&url);
                 lines.push(url.into());
             }
             lines.push(date.split('T').next().unwrap_or_default().to_owned());
