@@ -4,7 +4,9 @@
     reason = "brackets in the help text are no links"
 )]
 
+use std::num::NonZeroU64;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -13,7 +15,7 @@ use clap::Args;
 use super::exit::misuse;
 use crate::config::{Options, Settings};
 use crate::setup::{App, Purpose};
-use crate::types::context::Limits;
+use crate::types::context::{self, Limits};
 use crate::ui::terminal::{Live, Terminal, Verbosity};
 use crate::util::{disk, schema};
 
@@ -29,7 +31,7 @@ pub struct Common {
     /// Show the step-by-step trace on standard error
     #[arg(short, long, global = true)]
     pub verbose: bool,
-    /// Show errors only
+    /// Show only errors and warnings
     #[arg(short, long, global = true, conflicts_with = "verbose")]
     pub quiet: bool,
 }
@@ -95,10 +97,10 @@ pub struct RunFlags {
     )]
     allow: Vec<String>,
     /// Model replies for each question
-    #[arg(long, value_name = "N", default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..), help_heading = "Bounds")]
+    #[arg(long, value_name = "N", default_value_t = 50, value_parser = count::<u32>, help_heading = "Bounds")]
     max_steps: u32,
     /// Input and output tokens for each question
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..), help_heading = "Bounds")]
+    #[arg(long, value_name = "N", value_parser = count::<u64>, help_heading = "Bounds")]
     max_tokens: Option<u64>,
     /// Money for each question; needs a known price
     #[arg(long, value_name = "USD", value_parser = positive, help_heading = "Bounds")]
@@ -115,6 +117,15 @@ pub struct RunFlags {
     /// Go on until COMMAND exits 0; it runs in the sandbox, with the answer as its input
     #[arg(long, value_name = "COMMAND", value_parser = clap::builder::NonEmptyStringValueParser::new(), help_heading = "Checking the answer")]
     check: Option<String>,
+}
+
+/// For `value_parser`: a whole number from 1 up.
+pub fn count<T: TryFrom<u64>>(text: &str) -> Result<T> {
+    let number = text
+        .parse::<NonZeroU64>()
+        .ok()
+        .context("it must be a whole number, from 1 up")?;
+    T::try_from(number.get()).ok().context("it is too large")
 }
 
 fn positive(text: &str) -> Result<f64> {
@@ -235,10 +246,8 @@ fn read_schema(given: &str, common: &Common) -> Result<serde_json::Value> {
 
 /// An app for a command that shows no single run, with its notices on standard error.
 pub async fn open_app(options: Options, purpose: Purpose, common: &Common) -> Result<App> {
-    let notices = crate::types::context::Context::new(std::sync::Arc::new(Terminal::new(
-        Live::Nothing,
-        common.verbosity(),
-    )));
+    let terminal = Terminal::new(Live::Nothing, common.verbosity());
+    let notices = context::Context::new(Arc::new(terminal));
     App::new(Settings::load(options).map_err(misuse)?, purpose, &notices)
         .await
         .map_err(misuse)

@@ -12,6 +12,8 @@ use crate::ui;
 use crate::util::{disk, text};
 
 #[derive(Args)]
+// The group would have the same name as that of `ask::Flags`.
+#[group(skip)]
 #[command(
     after_help = "In the file, $1, $2, … stand for the words, $ARGUMENTS for all of them, and \\$1 for itself.
 Words that it does not use are added at its end. With a first line such as this one, it can be run directly:

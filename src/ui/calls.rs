@@ -130,15 +130,14 @@ impl Finished {
     }
 
     /// The title, and the part of the result that matters most: the start of a diff, or the end of a command's output.
-    pub fn in_brief(&self, shows_diff: bool, width: usize, paint: Paint) -> String {
+    /// A failure is always shown.
+    pub fn in_brief(&self, shows_body: bool, width: usize, paint: Paint) -> String {
         let mut lines = output_lines(&self.text);
         let mut note = String::new();
         let mut body = Vec::new();
         if let Some(diff) = &self.diff {
             note = diff_size(diff);
-            if shows_diff {
-                body = first_lines(changed_lines(diff, paint), DIFF_LINES, paint);
-            }
+            body = first_lines(changed_lines(diff, paint), DIFF_LINES, paint);
         } else if self.status != CallStatus::Ok && self.kind == Kind::Execute {
             body = last_lines(lines, FAILURE_LINES, paint);
         } else if self.status != CallStatus::Ok {
@@ -158,6 +157,9 @@ impl Finished {
                 room
             };
             note = format!("→ {}", text::one_line(&self.text, room));
+        }
+        if !shows_body && self.status == CallStatus::Ok {
+            body.clear();
         }
         let mut rows = self.heading(note, width, paint);
         for line in body {

@@ -1,6 +1,6 @@
 //! The front end of `ask` and the REPL: the result on standard output, everything else on standard error.
 
-use std::io;
+use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -235,11 +235,8 @@ impl Terminal {
                     .locked()
                     .take_if(|id| *id == call.id)
                     .is_some();
-                show_result(
-                    screen,
-                    Finished::new(title, action, result, depth),
-                    was_asked,
-                );
+                let finished = Finished::new(title, action, result, depth);
+                show_result(screen, finished, was_asked && action.diff.is_some());
             }
             Event::Plan { text } => self.remark(screen, style::PLAIN, text),
             Event::Notice { text } => self.remark(screen, style::ACCENT, &format!("note: {text}")),
@@ -303,16 +300,11 @@ fn status(event: &Event) -> Option<String> {
     }
 }
 
-fn show_result(screen: &mut Screen, finished: Finished, was_asked: bool) {
-    let width = if screen.layout == Layout::Plain {
-        LOG_WIDTH
-    } else {
-        super::width()
-    };
-    screen.print(
-        Part::Calls,
-        &finished.in_brief(!was_asked, width, screen.paint),
-    );
+fn show_result(screen: &mut Screen, finished: Finished, was_seen: bool) {
+    let is_log = !io::stderr().is_terminal();
+    let width = if is_log { LOG_WIDTH } else { super::width() };
+    let brief = finished.in_brief(!is_log && !was_seen, width, screen.paint);
+    screen.print(Part::Calls, &brief);
     screen.last_results.add(finished);
 }
 

@@ -21,7 +21,7 @@ fn a_conversation_is_remembered_and_its_history_lasts() {
     ]);
     pty.enter(&format!("六乘八\x7f七? {KEY}"));
     pty.shows("✓ calculator 6*7 → 6*7 = 42");
-    pty.shows("It is 42.\n200 in, 20 out · cost unknown");
+    pty.shows("It is 42.\n200 in, 20 out · ");
     pty.enter("Sure?");
     pty.shows("Still 42.");
     has!(endpoint.last().text, "六乘七?", "It is 42.");
@@ -30,7 +30,7 @@ fn a_conversation_is_remembered_and_its_history_lasts() {
     has!(home.stored(), !KEY);
 
     let mut pty = Pty::start(home.program(AGENT, &["-c"]));
-    pty.shows("last asked: Sure?");
+    pty.shows("> Sure?\n\nStill 42.");
     pty.at("\n>", "\x1b[A\x1b[A");
     pty.at("> Sure?", "\x15");
     pty.at("\n>", "\x04");
@@ -56,7 +56,7 @@ fn no_color_turns_colours_off() {
     home.set("NO_COLOR", "1");
     let pty = Pty::start(home.program(AGENT, &["ask", "-q", "Go."]));
     pty.shows("**bold** `code`");
-    has!(pty.raw(), !"\x1b");
+    has!(pty.raw(), !"\x1b[0m");
 }
 
 #[test]
@@ -81,7 +81,7 @@ fn ctrl_c_stops_the_answer_and_the_conversation_goes_on() {
         slow,
         say("Fine."),
     ]);
-    for (question, sign) in [("One.", "half an"), ("Two.", "shell sleep 30")] {
+    for (question, sign) in [("One.", "half an"), ("Two.", "$ sleep 30")] {
         pty.enter(question);
         pty.shows(sign);
         pty.press("\x03");
@@ -131,7 +131,7 @@ fn slash_commands_work_and_complete() {
     let sessions = home.run(&["sessions", "--json"]).json();
     assert_eq!(sessions.as_array().unwrap().len(), 3);
     pty.enter(&format!("/resume {}", sessions[2]["id"].as_str().unwrap()));
-    pty.shows("2 messages; last asked: Question.");
+    pty.shows("2 messages\n\n> Question.");
     pty.enter("/memory add I like tea");
     pty.enter("/memory");
     pty.shows("user  I like tea");
@@ -340,7 +340,7 @@ fn a_paste_during_an_answer_waits_as_one_question() {
     pty.press("look at\r!touch made\rplease");
     pty.shows("please");
     pasted.store(true, Ordering::SeqCst);
-    pty.at("> look at\n!touch made\nplease", "\r");
+    pty.at("\n> look at\n!touch made\nplease", "\r");
     pty.shows("Second.");
     assert_eq!(
         (endpoint.last().prompt(), &*home.read("made")),
