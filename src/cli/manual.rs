@@ -16,6 +16,10 @@ const EXIT_STATUSES: &[(&str, &str)] = &[
         "There is an answer, but a call was denied because no one was there to ask.",
     ),
     ("130, 143", "Interrupted, terminated."),
+    (
+        "141",
+        "The reader of standard output left before the run had ended.",
+    ),
 ];
 
 const ENVIRONMENT: &[(&str, &str)] = &[

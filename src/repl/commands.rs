@@ -31,7 +31,16 @@ const COMMANDS: &[(&str, &str)] = &[
         "copy [all]",
         "copy the answer's first block of code, or all of it",
     ),
-    ("undo", "take back the last changes to files"),
+    ("diff", "show the last changes to files"),
+    (
+        "undo [--force]",
+        "take them back; --keep spares files changed since",
+    ),
+    ("redo [--force]", "make them again"),
+    (
+        "rewind [N]",
+        "list the questions, or go back to one, with its files",
+    ),
     (
         "rights [revoke]",
         "show what is granted, or take it all back",
@@ -50,7 +59,7 @@ const COMMANDS: &[(&str, &str)] = &[
 ];
 
 const OTHER_INPUT: &[(&str, &str)] = &[
-    ("@path", "attach a file; Tab completes"),
+    ("@path", "attach a file, a folder/ or a URL; Tab completes"),
     (
         "!command",
         "run it yourself, and send its output along; !! sends nothing",
@@ -117,9 +126,10 @@ impl Repl {
             "plan" => self.plan(words).await?,
             "last" => self.show_result(words)?,
             "copy" => self.copy(words)?,
-            "undo" => {
-                ui::changes::undone(&self.session.undo(true)?, &self.app.settings.folder, false)?
-            }
+            "diff" => self.diff()?,
+            "undo" => self.undo(words)?,
+            "redo" => self.redo(words)?,
+            "rewind" => self.rewind(words)?,
             "rights" => self.rights(words)?,
             "model" if words.is_empty() => self.show_model().await?,
             "model" => self.change_model(words).await?,

@@ -17,6 +17,7 @@ use tokio::sync::Notify;
 use super::completion::Completer;
 use crate::config::Settings;
 use crate::secrets::Secrets;
+use crate::sys::signals;
 use crate::sys::terminal::{Device, Mode, Switch};
 use crate::ui;
 use crate::ui::terminal::Terminal;
@@ -42,6 +43,7 @@ pub struct LineEditor {
     /// A signal can end us while rustyline has changed the terminal's modes.
     modes: Option<Switch>,
     is_reading: bool,
+    pressed: Pressed,
 }
 
 impl LineEditor {
@@ -59,11 +61,11 @@ impl LineEditor {
             typing: typing.clone(),
         }));
         editor.bind_sequence(KeyEvent(KeyCode::Enter, Modifiers::ALT), Cmd::Newline);
-        let show_last = ShowLastResult(terminal.clone());
-        editor.bind_sequence(
-            KeyEvent::ctrl('O'),
-            EventHandler::Conditional(Box::new(show_last)),
-        );
+        let pressed = Pressed::default();
+        for (letter, key) in [('O', SpecialKey::LastResult), ('Z', SpecialKey::Suspend)] {
+            let handler = Box::new(EndPrompt(key, pressed.clone()));
+            editor.bind_sequence(KeyEvent::ctrl(letter), EventHandler::Conditional(handler));
+        }
 
         let mut history = None;
         if !settings.options.no_session {
@@ -80,6 +82,7 @@ impl LineEditor {
             typing,
             modes: Device::open().and_then(|device| device.switch(Mode::Unchanged)),
             is_reading: false,
+            pressed,
         })
     }
 
@@ -127,10 +130,7 @@ impl LineEditor {
         self.is_reading = false;
         match line {
             Ok(line) => Ok(Typed::Line(line.replace("\\\n", "\n"))),
-            Err(ReadlineError::Interrupted) if self.has_entered_line() => {
-                Ok(Typed::Line(String::new()))
-            }
-            Err(ReadlineError::Interrupted) => Ok(Typed::Nothing),
+            Err(ReadlineError::Interrupted) => Ok(self.after_interruption()),
             Err(ReadlineError::Eof) => Ok(Typed::End),
             Err(ReadlineError::Io(error)) if error.kind() == std::io::ErrorKind::InvalidData => {
                 ui::error("that was not UTF-8; check the terminal's encoding");
@@ -140,9 +140,20 @@ impl LineEditor {
         }
     }
 
-    fn has_entered_line(&self) -> bool {
+    /// rustyline reports a special key as it does Ctrl-C.
+    fn after_interruption(&self) -> Typed {
+        let Some((key, draft)) = self.pressed.locked().take() else {
+            return Typed::Nothing;
+        };
         self.terminal
-            .with_keyboard(|keyboard| !keyboard.entered.is_empty())
+            .with_keyboard(|keyboard| keyboard.set_draft(&draft));
+        match key {
+            SpecialKey::LastResult => {
+                ui::write_err(&self.terminal.result_in_full(1).unwrap_or_default())
+            }
+            SpecialKey::Suspend => signals::suspend_job(),
+        }
+        Typed::Line(String::new())
     }
 
     fn remember(&self, line: &str, secrets: &Secrets) -> Result<()> {
@@ -167,10 +178,20 @@ impl Drop for LineEditor {
     }
 }
 
-/// Ctrl-O. It ends the prompt, and the next one has what was typed so far.
-struct ShowLastResult(Arc<Terminal>);
+/// A key whose work cannot be done under rustyline's prompt.
+#[derive(Clone, Copy)]
+enum SpecialKey {
+    LastResult,
+    /// rustyline's own Ctrl-Z works only on the main thread. On another, it sets its modes again before we stop.
+    Suspend,
+}
 
-impl ConditionalEventHandler for ShowLastResult {
+/// The special key that ended the prompt, and what had been typed by then.
+type Pressed = Arc<Mutex<Option<(SpecialKey, String)>>>;
+
+struct EndPrompt(SpecialKey, Pressed);
+
+impl ConditionalEventHandler for EndPrompt {
     fn handle(
         &self,
         _: &rustyline::Event,
@@ -178,8 +199,7 @@ impl ConditionalEventHandler for ShowLastResult {
         _: bool,
         cx: &EventContext,
     ) -> Option<Cmd> {
-        self.0
-            .with_keyboard(|keyboard| keyboard.run_before_draft("/last", cx.line()));
+        *self.1.locked() = Some((self.0, cx.line().to_owned()));
         Some(Cmd::Interrupt)
     }
 }

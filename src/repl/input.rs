@@ -1,53 +1,77 @@
 //! What can go into a question beside its words: `@file`, and text from `$EDITOR`.
 
-use std::collections::HashSet;
-
-use anyhow::{Result, ensure};
+use anyhow::{Context as _, Result, ensure};
 
 use super::{Repl, remark};
+use crate::types::context::Context;
 use crate::types::input::Input;
 use crate::types::rights::Right;
-use crate::ui::attach;
+use crate::ui::attach::Attachments;
 use crate::util::{disk, text};
 
 const LONGEST_PATH: usize = 400;
 
 impl Repl {
-    /// Adds to `question` the files that it names, and whatever was waiting.
+    /// Adds to `question` what it names with `@`, and whatever was waiting.
     pub(super) async fn compose(&mut self, mut question: Input) -> Result<Input> {
-        let workspace = self.app.agent.workspace();
-        let mut attached = HashSet::new();
+        let mut names = Vec::new();
         for mention in mentions(&question.typed) {
-            let names = possible_names(&mention);
-            let Some(name) = names
-                .into_iter()
-                .find(|name| workspace.absolute(name).is_file())
-            else {
-                if workspace.absolute(&mention).is_dir() {
-                    remark(&format!(
-                        "{mention} is a folder, so nothing was attached; the model can list it"
-                    ));
-                } else if mention.contains(['/', '.']) {
-                    remark(&format!(
-                        "there is no file {mention}, so nothing was attached"
-                    ));
-                }
-                continue;
-            };
-            let path = workspace.absolute(name);
-            if !attached.insert(path.clone()) {
-                continue;
+            if let Some(name) = self.attachable(&mention)?
+                && !names.contains(&name)
+            {
+                names.push(name);
             }
-            // A pasted text could name one too.
-            ensure!(
-                !workspace.leads_to_secret(&path) || self.app.agent.rights().has(&Right::All),
-                "{name} holds secrets; attach it with -f if you mean to send it"
-            );
-            attach::add_file(&mut question, &path, name, &|text| self.terminal.warn(text))?;
-            remark(&format!("attached {name}"));
+        }
+        if !names.is_empty() {
+            let cx = Context::new(self.terminal.clone());
+            let settings = self.app.settings.clone();
+            let read = self
+                .stoppable(Attachments::read(&names, &settings, &cx))
+                .await;
+            let attached = read.context("interrupted, so nothing was sent")??;
+            attached.add_to(&mut question, &self.app.agent, &mut self.session, &cx);
+            remark(&format!("attached {}", names.join(", ")));
         }
         question.append(std::mem::take(&mut self.pending));
         Ok(question)
+    }
+
+    /// The URL, file or folder that `mention` names.
+    fn attachable(&self, mention: &str) -> Result<Option<String>> {
+        if mention.starts_with("http://") || mention.starts_with("https://") {
+            let url = mention
+                .split(['，', '。', '；', '？', '！', '）'])
+                .next()
+                .unwrap_or(mention);
+            return Ok(Some(
+                url.trim_end_matches([',', '.', ';', '?', '!']).to_owned(),
+            ));
+        }
+        let workspace = self.app.agent.workspace();
+        for name in possible_names(mention) {
+            let path = workspace.absolute(name);
+            // A folder needs its slash, or a pasted `@app` would attach one.
+            let is_folder = path.is_dir() && name.ends_with('/');
+            if path.is_file() || is_folder {
+                // A pasted text could name one too.
+                ensure!(
+                    !workspace.leads_to_secret(&path)
+                        || self.app.agent.rights().has(&Right::Secrets),
+                    "{name} holds secrets; attach it with -f if you mean to send it"
+                );
+                return Ok(Some(name.to_owned()));
+            }
+        }
+        if workspace.absolute(mention).is_dir() {
+            remark(&format!(
+                "{mention} is a folder; write @{mention}/ to attach it"
+            ));
+        } else if mention.contains(['/', '.']) {
+            remark(&format!(
+                "there is no file {mention}, so nothing was attached"
+            ));
+        }
+        Ok(None)
     }
 
     pub(super) async fn write_in_editor(&self, draft: &str) -> Result<String> {
@@ -100,7 +124,11 @@ fn possible_names(mention: &str) -> Vec<&str> {
     for (end, _) in mention.char_indices().rev() {
         let rest = mention[end..].trim_start_matches(['.', '-', '_', '/']);
         let is_inside_name = rest.starts_with(|c: char| c.is_ascii_alphanumeric());
-        if end > 0 && !is_inside_name {
+        // The folder of a file that does not exist is not what was meant.
+        let is_parent = mention[..end].ends_with('/')
+            && mention[end..].contains(['.', '/'])
+            && rest.starts_with(char::is_alphanumeric);
+        if end > 0 && !is_inside_name && !is_parent {
             names.push(&mention[..end]);
         }
     }

@@ -1,5 +1,6 @@
 //! The REPL: reads a line, and either carries out a command or runs the same loop as `ask`.
 
+mod changes;
 mod commands;
 mod completion;
 mod conversations;
@@ -28,6 +29,7 @@ use crate::types::input::Input;
 use crate::types::model::Model;
 use crate::types::reply::Usage;
 use crate::ui;
+use crate::ui::attach::Attachments;
 use crate::ui::style::{self, Paint};
 use crate::ui::terminal::Terminal;
 
@@ -68,14 +70,16 @@ impl Repl {
     pub async fn new(
         mut settings: Settings,
         terminal: Arc<Terminal>,
-        session: Session,
-        pending: Input,
+        mut session: Session,
+        attached: Attachments,
     ) -> Result<Self> {
         let given_options = settings.options.clone();
         setup::resume::keep_options(&mut settings, &session);
         let cx = Context::new(terminal.clone());
         let app = App::new(settings, Purpose::Questions, &cx).await?;
         terminal.settings.get_or_init(|| app.settings.clone());
+        let mut pending = Input::default();
+        attached.add_to(&mut pending, &app.agent, &mut session, &cx);
         let saves = !given_options.no_session;
         Ok(Self {
             store: saves.then(|| setup::session_store(&app.settings, true)),

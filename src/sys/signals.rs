@@ -101,6 +101,11 @@ pub fn die_of_ctrl_c() {
     }
 }
 
+/// Does what Ctrl-Z does. On the main thread, it returns only when the job is continued.
+pub fn suspend_job() {
+    let _ = rustix::process::kill_current_process_group(rustix::process::Signal::TSTP);
+}
+
 /// Makes a write past the limit on file size an error to handle, not the end of the process.
 pub fn ignore_file_size_limit() {
     // SAFETY: ignoring a signal involves no handler.

@@ -148,7 +148,7 @@ impl Finished {
             let dimmed = lines.iter().map(|line| paint.apply(style::DIM, line));
             body = last_lines(dimmed.collect(), SUCCESS_LINES, paint);
         } else if matches!(self.kind, Kind::Read | Kind::Fetch) {
-            note = text::count(lines.len(), "line");
+            note = format!("→ {}", text::count(lines.len(), "line"));
         } else {
             let room = width.saturating_sub(visible_width(&self.title) + 8);
             let room = if room < 20 {

@@ -178,9 +178,8 @@ impl Keyboard {
         self.draft = Draft::with(lines.join("\n").trim_end().to_owned());
     }
 
-    pub fn run_before_draft(&mut self, command: &str, draft: &str) {
-        self.entered.push_back(command.to_owned());
-        self.draft = Draft::with(draft.to_owned());
+    pub fn set_draft(&mut self, text: &str) {
+        self.draft = Draft::with(text.to_owned());
     }
 
     /// The lines that wait, and the one that is being typed.

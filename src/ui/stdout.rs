@@ -26,12 +26,17 @@ pub fn write_text(text: &str) -> io::Result<()> {
 
 /// Writes text whose control characters are our own.
 pub fn write_styled(text: &str) -> io::Result<()> {
+    write_bytes(text.as_bytes())
+}
+
+/// For what need not be UTF-8, such as a patch. It must be safe for a terminal already.
+pub fn write_bytes(bytes: &[u8]) -> io::Result<()> {
     let mut out = io::stdout().lock();
     if !*IS_PIPE {
-        return area::write_above(|| out.write_all(text.as_bytes()).and_then(|()| out.flush()));
+        return area::write_above(|| out.write_all(bytes).and_then(|()| out.flush()));
     }
     // A write that blocks would keep signals from being heard.
-    for chunk in text.as_bytes().chunks(terminal::PIPE_CHUNK) {
+    for chunk in bytes.chunks(terminal::PIPE_CHUNK) {
         while !terminal::has_room(&out, LAST_CHANCE) {
             if signals::received().is_some() {
                 return Err(io::Error::other("stopped while waiting for its reader"));

@@ -238,6 +238,11 @@ impl Terminal {
                 let finished = Finished::new(title, action, result, depth);
                 show_result(screen, finished, was_asked && action.diff.is_some());
             }
+            Event::Changed(changed) => {
+                if let Some(summary) = super::changes::summary(changed) {
+                    self.remark(screen, style::ACCENT, &summary);
+                }
+            }
             Event::Plan { text } => self.remark(screen, style::PLAIN, text),
             Event::Notice { text } => self.remark(screen, style::ACCENT, &format!("note: {text}")),
             _ => {}

@@ -196,6 +196,28 @@ fn plan_changes_nothing_until_it_is_approved_and_undo_takes_it_back() {
 }
 
 #[test]
+fn a_turns_changes_are_counted_shown_redone_and_rewound() {
+    let write = call("write_file", json!({"path": "a", "content": "new\n"}));
+    let endpoint = Endpoint::script([write, say("Written.")]);
+    let home = Home::with(&endpoint);
+    home.put("a", "old\n");
+    let mut pty = Pty::start(home.program(AGENT, &["--allow", "write"]));
+    for (typed, shown, content) in [
+        ("Change a.", "changed 1 file (+1 -1)", "new\n"),
+        ("/diff", "\n-old\n+new", "new\n"),
+        ("/undo", "> /undo", "old\n"),
+        ("/redo", "> /redo", "new\n"),
+        ("/rewind", " 1  Change a.", "new\n"),
+        ("/rewind 1", "> /rewind 1", "old\n"),
+    ] {
+        pty.enter(typed);
+        pty.shows(shown);
+        assert!(soon(|| home.read("a") == content), "{typed}");
+    }
+    pty.ends_with("\n> Change a.");
+}
+
+#[test]
 fn at_a_bound_it_offers_to_go_on() {
     let endpoint = Endpoint::script([call("get_time", json!({})), say("Noon.")]);
     let home = Home::with(&endpoint);

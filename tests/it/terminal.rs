@@ -201,7 +201,7 @@ fn a_coding_task_on_a_narrow_screen() {
     let mut pty = Pty::sized(home.program(AGENT, &["ask", "Go."]), 100, 40);
     pty.at(APPROVAL, "y\r");
     assert_eq!(pty.exit_code(), 0);
-    pty.shows("各项之和");
+    pty.shows("现在返回");
     // A loaded machine adds how long a call took.
     let times = regex::Regex::new(r"\s+\(\d+\.\d s\)").unwrap();
     insta::assert_snapshot!(times.replace_all(&pty.screen(), ""));

@@ -1,12 +1,12 @@
-//! What goes with the words of a question: standard input, and the files after `-f`.
+//! Standard input, as a part of a question.
 
 use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use anyhow::Result;
 
-use super::options::Flags;
-use crate::cli::flags::Common;
+use crate::config::Settings;
+use crate::documents;
 use crate::sys::terminal;
 use crate::types::context::Context;
 use crate::types::input::Input;
@@ -14,21 +14,20 @@ use crate::ui::attach;
 
 const STDIN_PATIENCE: Duration = Duration::from_secs(2);
 
-pub async fn piped(has_prompt: bool, flags: &Flags, cx: &Context) -> Result<Input> {
-    let mut input = Input::default();
-    if !flags.no_stdin && !io::stdin().is_terminal() {
-        let bytes = read_stdin(has_prompt, cx.clone()).await?;
-        attach::add_bytes(&mut input, bytes, None, &|text| cx.warn(text))?;
+pub async fn piped(has_prompt: bool, settings: &Settings, cx: &Context) -> Result<Input> {
+    if io::stdin().is_terminal() {
+        return Ok(Input::default());
     }
-    Ok(input)
-}
-
-async fn read_stdin(has_prompt: bool, cx: Context) -> Result<Vec<u8>> {
+    let encoding = settings.options.encoding;
+    let cx = cx.clone();
     let read = move || {
         if has_prompt && !terminal::has_input(io::stdin(), STDIN_PATIENCE) {
             cx.notice("waiting for standard input; add -n if there is none");
         }
-        attach::read_within_limit(io::stdin(), "standard input")
+        let bytes = documents::read_bytes(io::stdin(), "standard input")?;
+        let mut input = Input::default();
+        attach::add_piped(&mut input, bytes, encoding, &cx)?;
+        Ok(input)
     };
     // A file or /dev/null cannot keep us waiting, so it needs no thread.
     if terminal::is_pipe(io::stdin()) {
@@ -36,15 +35,4 @@ async fn read_stdin(has_prompt: bool, cx: Context) -> Result<Vec<u8>> {
     } else {
         read()
     }
-}
-
-pub fn attached(flags: &Flags, common: &Common, cx: &Context) -> Result<Input> {
-    let mut input = Input::default();
-    for path in &flags.files {
-        let label = path.to_string_lossy();
-        attach::add_file(&mut input, &common.path(path), &label, &|text| {
-            cx.warn(text)
-        })?;
-    }
-    Ok(input)
 }

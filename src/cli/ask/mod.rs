@@ -22,6 +22,7 @@ use crate::types::event::Event;
 use crate::types::input::Input;
 use crate::types::outcome::{Outcome, Status};
 use crate::ui;
+use crate::ui::attach::Attachments;
 use crate::ui::terminal::{Live, Terminal};
 
 /// All that a run needs.
@@ -109,19 +110,26 @@ async fn prepare(
     let typed = prompt?;
     let mut settings = Settings::load(flags.options(common)?).map_err(misuse)?;
     let has_words = !typed.trim().is_empty();
-    let piped = input::piped(has_words, flags, cx).await.map_err(misuse)?;
+    let mut piped = Input::default();
+    if !flags.no_stdin {
+        piped = input::piped(has_words, &settings, cx)
+            .await
+            .map_err(misuse)?;
+    }
     if !has_words && piped.material.trim().is_empty() && flags.files.is_empty() {
         return Err(misuse(anyhow!(
             "there is no prompt; try `agent ask \"What is 123*456?\"`, or pipe one in"
         )));
     }
-    let attached = input::attached(flags, common, cx).map_err(misuse)?;
+    let attached = Attachments::read(&flags.files, &settings, cx)
+        .await
+        .map_err(misuse)?;
 
     // The session is locked only now, since the input may come from another run on it.
     let at_terminal =
         io::stdin().is_terminal() || io::stdout().is_terminal() || io::stderr().is_terminal();
     let store = setup::session_store(&settings, at_terminal);
-    let session = flags.open_session(&store, cx).await?;
+    let mut session = flags.open_session(&store, cx).await?;
     setup::resume::keep_options(&mut settings, &session);
     let app = App::new(settings, Purpose::Questions, cx)
         .await
@@ -133,7 +141,7 @@ async fn prepare(
         None => Input::typed(&typed),
     };
     question.append(piped);
-    question.append(attached);
+    attached.add_to(&mut question, &app.agent, &mut session, cx);
     Ok(Prepared {
         app,
         session,
@@ -203,7 +211,9 @@ async fn open_repl(flags: Flags, common: &Common) -> Result<u8> {
     let settings = repl::first_run::settings_with_a_model(options)
         .await
         .map_err(misuse)?;
-    let attached = input::attached(&flags, common, &cx).map_err(misuse)?;
+    let attached = Attachments::read(&flags.files, &settings, &cx)
+        .await
+        .map_err(misuse)?;
     let session = flags
         .open_session(&setup::session_store(&settings, true), &cx)
         .await?;

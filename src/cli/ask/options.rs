@@ -4,10 +4,12 @@ use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
 use clap::Args;
+use encoding_rs::Encoding;
 
 use crate::cli::exit::misuse;
 use crate::cli::flags::{Common, RunFlags};
 use crate::config::Options;
+use crate::documents::text::encoding_named;
 use crate::session::Session;
 use crate::session::store::Store;
 use crate::types::context::Context;
@@ -18,7 +20,7 @@ use crate::ui::terminal::Live;
 pub struct Flags {
     #[command(flatten)]
     pub(super) run: RunFlags,
-    /// Attach a file, a folder or a URL; repeatable, and a glob may follow
+    /// Attach text, an image, a document, a folder or a URL; repeat it, or give a glob
     #[arg(
         short = 'f',
         long = "file",
@@ -26,6 +28,9 @@ pub struct Flags {
         help_heading = "Input and output"
     )]
     pub(super) files: Vec<PathBuf>,
+    /// The encoding of input that is not UTF-8, such as gbk
+    #[arg(long, value_name = "NAME", value_parser = encoding_named, help_heading = "Input and output")]
+    encoding: Option<&'static Encoding>,
     /// Leave standard input alone
     #[arg(short, long, help_heading = "Input and output")]
     pub(super) no_stdin: bool,
@@ -66,6 +71,7 @@ impl Flags {
     pub(super) fn options(&self, common: &Common) -> Result<Options> {
         Ok(Options {
             no_session: self.no_session,
+            encoding: self.encoding,
             ..self.run.options(common)?
         })
     }
