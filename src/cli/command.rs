@@ -118,7 +118,7 @@ fn describe_system(shell: Option<&str>, settings: &Settings) -> String {
         .lines()
         .find_map(|line| line.strip_prefix("PRETTY_NAME="));
     format!(
-        "Shell: {shell}\nSystem: {} {}\nLocale: {}",
+        "The command is for this shell, whichever is named further down.\nShell: {shell}\nSystem: {} {}\nLocale: {}",
         std::env::consts::OS,
         release.unwrap_or_default().trim_matches('"'),
         locale.unwrap_or("C")

@@ -47,6 +47,10 @@ const ENVIRONMENT: &[(&str, &str)] = &[
         "HTTPS_PROXY, NO_PROXY, SSL_CERT_FILE",
         "As in curl, but loopback is never proxied.",
     ),
+    (
+        "AGENT_LOG",
+        "Says on standard error why each retry, refusal and guess happened.",
+    ),
     ("NO_COLOR", "Turns colours off."),
 ];
 
@@ -61,22 +65,12 @@ const FILES: &[(&str, &str)] = &[
 ];
 
 pub fn page(agent: Command) -> String {
-    let mut agent = agent.disable_help_subcommand(true);
-    agent.build();
     let mut page = Roff::new();
-    page.control(
-        "TH",
-        [
-            "AGENT",
-            "1",
-            "\"\"",
-            concat!("agent ", env!("CARGO_PKG_VERSION")),
-        ],
-    );
-    page.control("SH", ["NAME"]).text([roman(format!(
-        "agent - {}",
-        agent.get_about().unwrap_or_default()
-    ))]);
+    let version = concat!("agent ", env!("CARGO_PKG_VERSION"));
+    page.control("TH", ["AGENT", "1", "\"\"", version]);
+    let about = agent.get_about().unwrap_or_default();
+    page.control("SH", ["NAME"])
+        .text([roman(format!("agent - {about}"))]);
     page.control("SH", ["SYNOPSIS"])
         .text([bold("agent"), roman(" [COMMAND] [OPTIONS]")]);
     page.control("SH", ["DESCRIPTION"]);
@@ -84,17 +78,15 @@ pub fn page(agent: Command) -> String {
         "With no command, it opens the REPL on a terminal, and is the same as agent ask in a pipe.",
     )]);
     examples(&mut page, &agent);
-    page.control("SH", ["OPTIONS"]).text([roman(
+    page.control("SH", ["OPTIONS"]);
+    page.text([roman(
         "Each command takes those that make sense for it; its --help lists them.",
     )]);
-    agent
-        .get_arguments()
-        .for_each(|option| describe_option(&mut page, option));
+    for option in agent.get_arguments() {
+        describe_option(&mut page, option);
+    }
     page.control("SH", ["COMMANDS"]);
-    agent
-        .get_subcommands()
-        .cloned()
-        .for_each(|command| describe_command(&mut page, command, &agent));
+    describe_subcommands(&mut page, &agent, &agent);
     for (heading, entries) in [
         ("EXIT STATUS", EXIT_STATUSES),
         ("ENVIRONMENT", ENVIRONMENT),
@@ -110,66 +102,62 @@ pub fn page(agent: Command) -> String {
     page.render()
 }
 
-/// Leaves out the options that `agent` itself has.
-fn describe_command(page: &mut Roff, mut command: Command, agent: &Command) {
-    let usage = command.render_usage().to_string();
-    page.control(
-        "SS",
-        [usage
-            .lines()
-            .next()
-            .unwrap_or_default()
-            .trim_start_matches("Usage: ")],
-    );
-    page.text([roman(command.get_about().unwrap_or_default().to_string())]);
-    let is_own = |option: &&Arg| {
-        agent
-            .get_arguments()
-            .all(|common| common.get_help() != option.get_help())
-    };
-    command
-        .get_arguments()
-        .filter(is_own)
-        .for_each(|option| describe_option(page, option));
-    if command.get_after_help() != agent.get_after_help() {
-        examples(page, &command);
+fn describe_subcommands(page: &mut Roff, parent: &Command, agent: &Command) {
+    for command in parent.get_subcommands() {
+        if command.get_name() != "help" && !command.is_hide_set() {
+            describe_command(page, command, agent);
+            describe_subcommands(page, command, agent);
+        }
     }
-    command
-        .get_subcommands()
-        .cloned()
-        .for_each(|inner| describe_command(page, inner, agent));
+}
+
+/// Leaves out the options that `agent` itself has.
+fn describe_command(page: &mut Roff, command: &Command, agent: &Command) {
+    let usage = command.clone().render_usage().to_string();
+    let first_line = usage.lines().next().unwrap_or_default();
+    page.control("SS", [first_line.trim_start_matches("Usage: ")]);
+    page.text([roman(command.get_about().unwrap_or_default().to_string())]);
+    for option in command.get_arguments() {
+        let is_common = agent
+            .get_arguments()
+            .any(|common| common.get_help() == option.get_help());
+        if !is_common && !option.is_hide_set() {
+            describe_option(page, option);
+        }
+    }
+    if command.get_after_help() != agent.get_after_help() {
+        examples(page, command);
+    }
 }
 
 fn describe_option(page: &mut Roff, option: &Arg) {
-    let (Some(help), spelled) = (option.get_help(), option.to_string()) else {
+    let Some(help) = option.get_help() else {
         return;
     };
-    let short = option
-        .get_short()
-        .filter(|_| option.get_long().is_some())
-        .map(|letter| format!("-{letter}, "));
+    let spelled = option.to_string();
     let (name, value) = spelled.split_once(' ').unwrap_or((&spelled, ""));
-    let defaults = option
-        .get_default_values()
-        .iter()
-        .filter(|_| option.get_action().takes_values());
-    let default: String = defaults
-        .map(|value| format!(" [default: {}]", value.display()))
-        .collect();
-    page.control("TP", []).text([
-        bold(short.unwrap_or_default() + name),
-        roman(" "),
-        italic(value),
-    ]);
-    page.text([roman(format!("{help}{default}"))]);
+    let name = match (option.get_short(), option.get_long()) {
+        (Some(letter), Some(_)) => format!("-{letter}, {name}"),
+        _ => name.to_owned(),
+    };
+    let mut help = help.to_string();
+    if option.get_action().takes_values() {
+        for default in option.get_default_values() {
+            help += &format!(" [default: {}]", default.display());
+        }
+    }
+    page.control("TP", [])
+        .text([bold(name), roman(" "), italic(value)]);
+    page.text([roman(help)]);
 }
 
 fn examples(page: &mut Roff, command: &Command) {
-    if let Some(text) = command.get_after_help().map(ToString::to_string) {
-        let examples = text.split("\n\nExit status").next().unwrap_or_default();
-        page.control("PP", [])
-            .control("nf", [])
-            .text([roman(examples)])
-            .control("fi", []);
-    }
+    let Some(text) = command.get_after_help().map(ToString::to_string) else {
+        return;
+    };
+    let examples = text.split("\n\nExit status").next().unwrap_or_default();
+    page.control("PP", [])
+        .control("nf", [])
+        .text([roman(examples)])
+        .control("fi", []);
 }

@@ -62,6 +62,7 @@ impl Repl {
         let rewound = self
             .session
             .rewind_to(number - 1, &checkpoints, on_conflict(option)?)?;
+        self.answer = None;
         changes::rewound(&rewound, &checkpoints)?;
         // What was attached to it, or piped, must not come back as if the user had typed it.
         let words = rewound

@@ -41,6 +41,7 @@ const COMMANDS: &[(&str, &str)] = &[
         "rewind [N]",
         "list the questions, or go back to one, with its files",
     ),
+    ("jobs [stop N]", "show the background jobs, or stop one"),
     (
         "rights [revoke]",
         "show what is granted, or take it all back",
@@ -85,7 +86,11 @@ fn command_names() -> impl Iterator<Item = &'static str> {
 impl Repl {
     pub(super) fn completer(&self) -> Completer {
         let mut commands: Vec<String> = command_names().map(|name| format!("/{name}")).collect();
-        commands.extend(["/rights revoke".into(), "/copy all".into()]);
+        commands.extend([
+            "/rights revoke".into(),
+            "/copy all".into(),
+            "/jobs stop".into(),
+        ]);
         commands.extend(
             self.app
                 .skills
@@ -130,6 +135,7 @@ impl Repl {
             "undo" => self.undo(words)?,
             "redo" => self.redo(words)?,
             "rewind" => self.rewind(words)?,
+            "jobs" => self.jobs(words).await?,
             "rights" => self.rights(words)?,
             "model" if words.is_empty() => self.show_model().await?,
             "model" => self.change_model(words).await?,
@@ -179,7 +185,8 @@ impl Repl {
     /// Asks the terminal to fill the clipboard (OSC 52), which works over ssh too.
     fn copy(&self, words: &str) -> Result<()> {
         ensure!(matches!(words, "" | "all"), "write /copy, or /copy all");
-        let answer = self.last_answer().context("there is no answer to copy")?;
+        let answer = self.answer.clone().or_else(|| self.last_reply());
+        let answer = answer.context("there is no answer to copy")?;
         let (what, copied) = match ui::first_code_block(&answer) {
             Some(code) if words.is_empty() => ("the code", code),
             _ => ("the answer", answer),
@@ -198,7 +205,7 @@ impl Repl {
         Ok(())
     }
 
-    fn last_answer(&self) -> Option<String> {
+    fn last_reply(&self) -> Option<String> {
         self.session
             .messages()
             .iter()

@@ -38,6 +38,7 @@ impl Repl {
             .as_ref()
             .map_or_else(Session::default, Store::create);
         self.pending = Input::default();
+        self.answer = None;
         self.spent = Usage::NOTHING;
         remark("a new conversation");
     }
@@ -90,6 +91,7 @@ impl Repl {
             let session = opened?;
             self.take_on_options_of(&session).await?;
             self.session = session;
+            self.answer = None;
         }
         self.show_last_exchange();
         Ok(())

@@ -7,6 +7,7 @@ mod conversations;
 mod editor;
 pub mod first_run;
 mod input;
+mod jobs;
 mod model;
 mod own_command;
 pub mod skills;
@@ -41,6 +42,8 @@ pub struct Repl {
     session: Session,
     /// Attachments and command output that go with the next question.
     pending: Input,
+    /// The last answer as it was shown. The session has it with its secrets masked.
+    answer: Option<String>,
     spent: Usage,
     /// The options as the command line gave them, before a resumed session added its own.
     given_options: Options,
@@ -89,6 +92,7 @@ impl Repl {
             terminal,
             session,
             pending,
+            answer: None,
             spent: Usage::NOTHING,
             listed: Vec::new(),
             exit: None,

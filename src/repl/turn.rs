@@ -77,6 +77,7 @@ impl Repl {
         if mode == Mode::LookOnly {
             cx = cx.looking_only();
         }
+        self.terminal.set_off();
         let keyboard = self.terminal.take_keyboard(&stop);
         let running = self
             .app
@@ -84,6 +85,7 @@ impl Repl {
         let (outcome, signal) = signals::cancelling(running, || cx.cancel()).await;
         drop(keyboard);
         self.after_signal(signal);
+        self.answer.clone_from(&outcome.answer);
         // What was entered during the turn counted on its success.
         if matches!(outcome.status, Status::Interrupted | Status::Error) {
             self.terminal

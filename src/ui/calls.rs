@@ -3,6 +3,8 @@
 use std::collections::VecDeque;
 use std::path::Path;
 
+use anstyle::Style;
+
 use super::highlight;
 use super::style::{self, Paint};
 use super::wrap::{self, visible_width};
@@ -139,14 +141,13 @@ impl Finished {
             note = diff_size(diff);
             body = first_lines(changed_lines(diff, paint), DIFF_LINES, paint);
         } else if self.status != CallStatus::Ok && self.kind == Kind::Execute {
-            body = last_lines(lines, FAILURE_LINES, paint);
+            body = last_lines(&lines, FAILURE_LINES, style::PLAIN, paint);
         } else if self.status != CallStatus::Ok {
             body = first_lines(lines, SUCCESS_LINES, paint);
         } else if self.kind == Kind::Execute {
             // The tick says as much.
             lines.pop_if(|line| line == "[exit status 0]");
-            let dimmed = lines.iter().map(|line| paint.apply(style::DIM, line));
-            body = last_lines(dimmed.collect(), SUCCESS_LINES, paint);
+            body = last_lines(&lines, SUCCESS_LINES, style::DIM, paint);
         } else if matches!(self.kind, Kind::Read | Kind::Fetch) {
             note = format!("→ {}", text::count(lines.len(), "line"));
         } else {
@@ -208,7 +209,7 @@ impl Finished {
     }
 }
 
-/// The lines that a diff adds and removes, under the line that says where.
+/// The lines that a diff adds and removes, with their numbers and one line on each side.
 fn changed_lines(diff: &str, paint: Paint) -> Vec<String> {
     let diff = text::printable(diff);
     let lines: Vec<&str> = diff.lines().collect();
@@ -218,13 +219,33 @@ fn changed_lines(diff: &str, paint: Paint) -> Vec<String> {
             .is_some_and(|line| line.starts_with(['+', '-']))
     };
     let mut kept = Vec::new();
+    let mut old_number = 1;
+    let mut new_number = 1;
     for (index, line) in lines.iter().enumerate() {
+        let number = if line.starts_with('-') {
+            old_number
+        } else {
+            new_number
+        };
         let is_beside_change = is_change(index + 1) || is_change(index.wrapping_sub(1));
-        if !line.starts_with(' ') || is_beside_change {
-            kept.push(highlight::diff_line(line, paint));
+        if line.starts_with("@@") {
+            old_number = first_number(line, '-');
+            new_number = first_number(line, '+');
+        } else if is_change(index) || (line.starts_with(' ') && is_beside_change) {
+            let number = paint.apply(style::DIM, &format!("{number:>2}"));
+            kept.push(format!("{number} {}", highlight::diff_line(line, paint)));
         }
+        old_number += usize::from(line.starts_with([' ', '-']));
+        new_number += usize::from(line.starts_with([' ', '+']));
     }
     kept
+}
+
+/// The number after `sign` in a header such as `@@ -12,4 +12,5 @@`.
+fn first_number(header: &str, sign: char) -> usize {
+    let after = header.split_once(sign).unwrap_or_default().1;
+    let digits = after.split([',', ' ']).next().unwrap_or_default();
+    digits.parse().unwrap_or(1)
 }
 
 fn first_lines(mut lines: Vec<String>, most: usize, paint: Paint) -> Vec<String> {
@@ -237,15 +258,22 @@ fn first_lines(mut lines: Vec<String>, most: usize, paint: Paint) -> Vec<String>
     lines
 }
 
-fn last_lines(mut lines: Vec<String>, most: usize, paint: Paint) -> Vec<String> {
-    if lines.len() > most + 1 {
-        let hidden = lines.len() - most;
-        lines.splice(
-            ..hidden,
-            [paint.apply(style::DIM, &format!("… {hidden} earlier lines"))],
-        );
+/// Blank lines and rules such as `-----` are passed over, to leave the room to lines that say something.
+fn last_lines(lines: &[String], most: usize, style: Style, paint: Paint) -> Vec<String> {
+    let mut kept = Vec::new();
+    for (index, line) in lines.iter().enumerate().rev() {
+        if line.trim_matches([' ', '-', '=', '_', '^', '~']).is_empty() {
+            continue;
+        }
+        // A note in place of one line would save nothing.
+        if kept.len() == most && index > 0 {
+            kept.push(paint.apply(style::DIM, &format!("… {} earlier lines", index + 1)));
+            break;
+        }
+        kept.push(paint.apply(style, line));
     }
-    lines
+    kept.reverse();
+    kept
 }
 
 /// The latest results, newest first.

@@ -1,6 +1,8 @@
 //! Colours a line of code by what most languages share: comments, strings, numbers and the common keywords.
 //! A grammar for each language would cost more to load than the rest of the program.
 
+use anstyle::Style;
+
 use super::style::{self, Paint};
 
 const KEYWORDS: &str = "and as async await break case catch class const continue def default defer del do done elif else \
@@ -10,39 +12,55 @@ const KEYWORDS: &str = "and as async await break case catch class const continue
     SELECT FROM WHERE JOIN ON GROUP ORDER BY INSERT INTO UPDATE SET DELETE CREATE TABLE AND OR AS LIMIT VALUES";
 
 pub fn line(code: &str, language: &str, paint: Paint) -> String {
-    let comment = match language {
+    match language {
         "" | "text" | "txt" | "markdown" | "md" | "console" => return code.to_owned(),
         "diff" | "patch" => return diff_line(code, paint),
-        "python" | "py" | "sh" | "bash" | "zsh" | "shell" | "toml" | "yaml" | "yml" | "ruby"
-        | "r" | "perl" | "dockerfile" => "#",
-        "sql" | "lua" | "haskell" => "--",
-        _ => "//",
-    };
-    let (mut coloured, mut rest) = (String::new(), code);
-    while let Some(first) = rest.chars().next() {
-        let word = rest
-            .find(|c: char| !c.is_alphanumeric() && c != '_')
-            .unwrap_or(rest.len());
-        let (length, style) = match first {
-            _ if rest.starts_with(comment)
-                && (coloured.is_empty() || coloured.ends_with([' ', '\t'])) =>
-            {
-                (rest.len(), style::DIM)
-            }
-            // In Rust a lone quote is mostly a lifetime.
-            '"' | '`' | '\'' if first != '\'' || !matches!(language, "rust" | "rs") => {
-                (quoted_length(rest, first), style::GOOD)
-            }
-            '0'..='9' => (word, style::CODE),
-            _ if word > 0 && KEYWORDS.split(' ').any(|keyword| keyword == &rest[..word]) => {
-                (word, style::ACCENT)
-            }
-            _ => (word.max(first.len_utf8()), style::PLAIN),
-        };
-        coloured += &paint.apply(style, &rest[..length]);
-        rest = &rest[length..];
+        _ => {}
+    }
+    let mut coloured = String::new();
+    let mut rest = code;
+    while !rest.is_empty() {
+        let follows_space = coloured.is_empty() || coloured.ends_with([' ', '\t']);
+        if follows_space && rest.starts_with(comment_mark(language)) {
+            return coloured + &paint.apply(style::DIM, rest);
+        }
+        let (token, style) = first_token(rest, language);
+        coloured += &paint.apply(style, token);
+        rest = &rest[token.len()..];
     }
     coloured
+}
+
+fn comment_mark(language: &str) -> &'static str {
+    match language {
+        "python" | "py" | "sh" | "bash" | "zsh" | "fish" | "shell" | "toml" | "yaml" | "yml"
+        | "ruby" | "r" | "perl" | "dockerfile" => "#",
+        "sql" | "lua" | "haskell" => "--",
+        _ => "//",
+    }
+}
+
+/// The string, word or single character that `code` begins with.
+fn first_token<'a>(code: &'a str, language: &str) -> (&'a str, Style) {
+    let first = code.chars().next().unwrap_or_default();
+    // In Rust a lone quote is mostly a lifetime.
+    let is_rust = matches!(language, "rust" | "rs");
+    if first == '"' || first == '`' || (first == '\'' && !is_rust) {
+        return (&code[..quoted_length(code, first)], style::GOOD);
+    }
+    let word = code
+        .split(|c: char| !c.is_alphanumeric() && c != '_')
+        .next()
+        .unwrap_or_default();
+    if word.is_empty() {
+        (&code[..first.len_utf8()], style::PLAIN)
+    } else if first.is_ascii_digit() {
+        (word, style::CODE)
+    } else if KEYWORDS.split(' ').any(|keyword| keyword == word) {
+        (word, style::ACCENT)
+    } else {
+        (word, style::PLAIN)
+    }
 }
 
 pub fn diff_line(line: &str, paint: Paint) -> String {
@@ -56,11 +74,12 @@ pub fn diff_line(line: &str, paint: Paint) -> String {
 }
 
 fn quoted_length(text: &str, quote: char) -> usize {
-    let mut escaped = false;
-    let closes = |c: char| {
-        let closes = c == quote && !escaped;
-        escaped = c == '\\' && !escaped;
-        closes
-    };
-    text[1..].find(closes).map_or(text.len(), |end| end + 2)
+    let mut is_escaped = false;
+    for (at, c) in text.char_indices().skip(1) {
+        if c == quote && !is_escaped {
+            return at + 1;
+        }
+        is_escaped = c == '\\' && !is_escaped;
+    }
+    text.len()
 }

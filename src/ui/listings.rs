@@ -8,8 +8,10 @@ use crate::agent::Agent;
 use crate::memory::Entry;
 
 use crate::session::store::Listing;
+use crate::tool::Exposure;
 use crate::util::text::one_line;
 
+/// The columns that are left for a last column. In a pipe it is hardly ever cut.
 fn room(taken: usize) -> usize {
     if *super::stdout::IS_TERMINAL {
         super::width().saturating_sub(taken).max(30)
@@ -19,31 +21,26 @@ fn room(taken: usize) -> usize {
 }
 
 pub fn tools(agent: &Agent, json: bool) -> Result<()> {
-    let (entries, offered) = (
-        agent.tools().all(),
-        agent.tools().offer(&Default::default(), &[]),
-    );
-    let in_use = entries.iter().filter(|entry| {
-        entry.tool.exposure() != crate::tool::Exposure::Finder || offered.contains(&entry.spec)
-    });
-    let specs: Vec<_> = in_use.map(|entry| entry.spec.clone()).collect();
+    let offered = agent.tools().offer(&Default::default(), &[]);
+    let mut specs = Vec::new();
+    for entry in agent.tools().all() {
+        // The tool that finds other tools is of no use while all of them are offered.
+        if entry.tool.exposure() != Exposure::Finder || offered.contains(&entry.spec) {
+            specs.push(entry.spec.clone());
+        }
+    }
     if json {
         return super::print_json(&specs);
     }
-    let room = room(
-        specs
-            .iter()
-            .map(|spec| spec.name.len() + 2)
-            .max()
-            .unwrap_or(0),
-    );
-    super::print_rows(
-        specs
-            .iter()
-            .map(|spec| vec![spec.name.clone(), one_line(&spec.description, room)])
-            .collect(),
-        "no tools",
-    )
+    let longest_name = specs.iter().map(|spec| spec.name.len()).max().unwrap_or(0);
+    let mut rows = Vec::new();
+    for spec in &specs {
+        rows.push(vec![
+            spec.name.clone(),
+            one_line(&spec.description, room(longest_name + 2)),
+        ]);
+    }
+    super::print_rows(rows, "no tools")
 }
 
 pub fn sessions(listings: &[Listing], here: &Path, json: bool) -> Result<()> {

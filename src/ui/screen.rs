@@ -54,6 +54,7 @@ pub struct Screen {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Part {
+    Prompt,
     Text(Form),
     Calls,
     Messages,
@@ -141,6 +142,16 @@ impl Screen {
         self.claim.as_ref().is_some_and(|claim| claim.reads_keys)
     }
 
+    /// Gives the terminal back for good, and starts afresh with whatever is printed next.
+    pub fn close(&mut self) {
+        // What panicked might do so again, and then nothing would put the terminal right.
+        if !std::thread::panicking() {
+            self.finish();
+        }
+        self.release();
+        self.part = None;
+    }
+
     /// Ends all that is half shown.
     pub fn finish(&mut self) {
         self.end_stream();
@@ -154,9 +165,9 @@ impl Screen {
         self.unwritten += lines;
     }
 
-    /// Makes the next lines a part of their own, with a blank line before them or without.
-    pub fn set_off(&mut self, with_blank_line: bool) {
-        self.part = with_blank_line.then_some(Part::Remarks);
+    /// Has a blank line come before the next lines.
+    pub fn set_off(&mut self) {
+        self.part = Some(Part::Prompt);
     }
 
     fn begin(&mut self, part: Part) {
@@ -273,7 +284,13 @@ impl Screen {
         }
         self.keyboard.feed(&bytes);
         if std::mem::take(&mut self.keyboard.wants_last_result) {
-            self.unwritten += &self.last_results.in_full(1, self.paint).unwrap_or_default();
+            let result = self.last_results.in_full(1, self.paint).unwrap_or_default();
+            // The user may want to see it before answering a question.
+            if self.is_paused {
+                self.keyboard.echo += &result;
+            } else {
+                self.unwritten += &result;
+            }
         }
     }
 

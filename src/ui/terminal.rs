@@ -20,6 +20,7 @@ use super::{question, stdout};
 use crate::config::Settings;
 use crate::sys::terminal::{self, Device, Mode};
 use crate::types::event::{Approval, Decision, Event, Frontend};
+use crate::types::outcome::Status;
 use crate::util::sync::Locked;
 use crate::util::text;
 
@@ -67,9 +68,7 @@ pub struct Claimed<'a>(&'a Terminal);
 
 impl Drop for Claimed<'_> {
     fn drop(&mut self) {
-        let mut screen = self.0.screen.locked();
-        screen.finish();
-        screen.release();
+        self.0.screen.locked().close();
     }
 }
 
@@ -94,10 +93,14 @@ impl Terminal {
         screen::change(&self.screen, |screen| {
             screen.keyboard.stop = stop.clone();
             screen.activity = Activity::new();
-            screen.set_off(true);
             screen.claim(Mode::Keys);
         });
         Claimed(self)
+    }
+
+    /// Has a blank line come between the prompt and what the run prints first.
+    pub fn set_off(&self) {
+        self.screen.locked().set_off();
     }
 
     /// Keeps typing out of the output. It is left for the shell, whose next command it probably is.
@@ -196,10 +199,12 @@ impl Terminal {
                     &format!("remembered as {id}: {text}"),
                 );
             }
-            Event::Done(_) => {
+            Event::Done(outcome) => {
                 self.end_text(screen);
                 screen.finish();
-                self.ring_after_a_long_wait(screen);
+                if outcome.status != Status::Interrupted {
+                    self.ring_after_a_long_wait(screen);
+                }
             }
             _ => {}
         }

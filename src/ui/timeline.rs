@@ -1,58 +1,51 @@
 //! Draws a trace: one row for each model call and tool call, with a bar that shows when it ran.
 
-use std::fmt::Write;
-
 use super::style::{self, Paint};
-use crate::trace::{Span, TurnTrace, Work};
+use crate::session::Session;
+use crate::trace::{self, Span, TurnTrace, Work};
 use crate::types::message::CallStatus;
 use crate::types::reply::{Ending, Reply, Timing, ms_between};
 use crate::util::text;
 
 const BAR: usize = 24;
 
-/// For standard error.
-pub fn of_last_turn(session: &crate::session::Session) -> anyhow::Result<String> {
+/// For standard error. It is empty if nothing was asked yet.
+pub fn of_last_turn(session: &Session) -> anyhow::Result<String> {
     let lines = session.journal.lines()?;
-    let drawn = crate::trace::turns(&lines)
-        .last()
-        .map(|turn| draw(turn, Paint::for_stderr(), super::width()));
-    Ok(drawn.unwrap_or_default())
+    let Some(turn) = trace::turns(&lines).pop() else {
+        return Ok(String::new());
+    };
+    Ok(draw(&turn, Paint::for_stderr(), super::width()))
 }
 
 pub fn draw(turn: &TurnTrace, paint: Paint, width: usize) -> String {
+    let started = turn
+        .timing
+        .started
+        .to_zoned_datetime(jiff::tz::TimeZone::system());
+    let request = format!("request {}", started.strftime("%Y-%m-%d %H:%M:%S"));
+    let question = text::one_line(turn.question, width.saturating_sub(28));
     let mut drawing = Drawing {
         whole: turn.timing,
         paint,
         room: width.saturating_sub(BAR + 12).max(40),
-        text: String::new(),
+        text: format!("{} {question}\n", paint.apply(style::BOLD, &request)),
     };
-    let started = turn
-        .timing
-        .started
-        .to_zoned_datetime(jiff::tz::TimeZone::system())
-        .strftime("%Y-%m-%d %H:%M:%S");
-    let _ = writeln!(
+    for span in &turn.spans {
+        drawing.span(span, 0);
+    }
+    let status = match turn.status {
+        Some(status) => format!("{status:?}").to_lowercase(),
+        None => "unfinished".to_owned(),
+    };
+    let time = super::duration(turn.timing.ms);
+    let totals = format!("result {status} · {time} · {}", super::usage(turn.usage));
+    let ending = text::one_line(turn.error.or(turn.answer).unwrap_or_default(), width - 2);
+    format!(
+        "{}{}\n  {ending}\n",
         drawing.text,
-        "{} {}",
-        paint.apply(style::BOLD, &format!("request {started}")),
-        text::one_line(turn.question, width.saturating_sub(28))
-    );
-    turn.spans.iter().for_each(|span| drawing.span(span, 0));
-    let status = turn.status.map_or("unfinished".into(), |status| {
-        format!("{status:?}").to_lowercase()
-    });
-    let totals = format!(
-        "result {status} · {} · {}",
-        super::duration(turn.timing.ms),
-        super::usage(turn.usage)
-    );
-    let _ = writeln!(
-        drawing.text,
-        "{}\n  {}",
-        paint.apply(style::BOLD, &totals),
-        text::one_line(turn.error.or(turn.answer).unwrap_or_default(), width - 2)
-    );
-    drawing.text
+        paint.apply(style::BOLD, &totals)
+    )
 }
 
 struct Drawing {
@@ -94,64 +87,62 @@ impl Drawing {
                 )
             }
         };
-        let (indent, timing) = ("  ".repeat(depth), span.timing());
-        let (bar, room) = (self.bar(timing, style), self.room - indent.len());
-        let _ = writeln!(
-            self.text,
-            "{bar} {:>8}  {indent}{}",
-            super::duration(timing.ms),
-            text::one_line(&head, room)
-        );
+        let indent = "  ".repeat(depth);
+        let room = self.room - indent.len();
+        let bar = self.bar(span.timing(), style);
+        let time = super::duration(span.timing().ms);
+        self.text += &format!("{bar} {time:>8}  {indent}{}\n", text::one_line(&head, room));
+        let margin = " ".repeat(BAR + 13) + &indent;
         for detail in details {
             let detail = self
                 .paint
                 .apply(style::DIM, &text::one_line(&detail, room - 2));
-            let _ = writeln!(self.text, "{:width$}{indent}{detail}", "", width = BAR + 13);
+            self.text += &format!("{margin}{detail}\n");
         }
-        span.children
-            .iter()
-            .for_each(|child| self.span(child, depth + 1));
+        for child in &span.children {
+            self.span(child, depth + 1);
+        }
     }
 
     /// The wait for the first token is drawn lighter than the rest.
     fn bar(&self, timing: Timing, style: anstyle::Style) -> String {
-        let cell =
-            |ms: f64| ((ms / self.whole.ms.max(0.001) * BAR as f64).round() as usize).min(BAR);
+        let cell_at = |ms: f64| {
+            let share = ms / self.whole.ms.max(0.001);
+            ((share * BAR as f64).round() as usize).min(BAR)
+        };
         let offset = ms_between(self.whole.started, timing.started);
-        let start = cell(offset).min(BAR - 1);
-        let end = cell(offset + timing.ms).max(start + 1);
-        let waited = cell(offset + timing.first_token_ms.unwrap_or(0.0)).clamp(start, end - 1);
-        let idle = |cells: usize| self.paint.apply(style::DIM, &"·".repeat(cells));
-        idle(start)
-            + &self.paint.apply(
+        let start = cell_at(offset).min(BAR - 1);
+        let end = cell_at(offset + timing.ms).max(start + 1);
+        let first_token =
+            cell_at(offset + timing.first_token_ms.unwrap_or(0.0)).clamp(start, end - 1);
+        self.paint.spans(&[
+            (style::DIM, "·".repeat(start)),
+            (
                 style,
-                &("░".repeat(waited - start) + &"█".repeat(end - waited)),
-            )
-            + &idle(BAR - end)
+                "░".repeat(first_token - start) + &"█".repeat(end - first_token),
+            ),
+            (style::DIM, "·".repeat(BAR - end)),
+        ])
     }
 }
 
 fn model_and_waits(reply: &Reply) -> String {
-    let first_token = reply
-        .timing
-        .first_token_ms
-        .map(|ms| format!("first token {}", super::duration(ms)));
-    let retries = reply
-        .timing
-        .retries
-        .map(|retries| format!("retries: {retries}"));
-    [reply.model.clone()]
-        .into_iter()
-        .chain(first_token)
-        .chain(retries)
-        .collect::<Vec<_>>()
-        .join(" · ")
+    let mut words = reply.model.clone();
+    if let Some(ms) = reply.timing.first_token_ms {
+        words += &format!(" · first token {}", super::duration(ms));
+    }
+    if let Some(retries) = reply.timing.retries {
+        words += &format!(" · retries: {retries}");
+    }
+    words
 }
 
 fn decision(reply: &Reply) -> String {
-    let names: Vec<_> = reply.calls.iter().map(|call| call.name.as_str()).collect();
+    if !reply.calls.is_empty() {
+        let names: Vec<_> = reply.calls.iter().map(|call| call.name.as_str()).collect();
+        return format!("decides to call {}", names.join(", "));
+    }
     match reply.ending {
-        _ if !names.is_empty() => format!("decides to call {}", names.join(", ")),
         Ending::Complete => "decides to answer".into(),
         Ending::CutOff => "is cut off".into(),
         Ending::Interrupted => "is interrupted".into(),

@@ -390,3 +390,16 @@ fn a_fence_may_open_on_a_line_of_a_list() {
     pty.enter("Go.");
     pty.shows("echo **x**\n   ```\n\nDone");
 }
+
+#[test]
+fn a_background_job_is_listed_and_stopped() {
+    let job = json!({"command": "echo Listening; sleep 60", "background": true});
+    let (_home, _endpoint, mut pty) = repl([call("shell", job), say("Started.")]);
+    pty.enter("Go.");
+    pty.shows("Started.");
+    pty.enter("/jobs");
+    pty.shows("1  $ echo Listening; sleep 60  (running");
+    pty.enter("/jobs stop 1");
+    pty.enter("/jobs");
+    pty.shows("(stopped");
+}

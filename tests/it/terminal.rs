@@ -218,7 +218,7 @@ fn a_granted_edit_shows_the_start_of_its_diff() {
     has!(
         pty.screen(),
         "✓ edit a +100 -0",
-        "│ +line\n  │ … 89 more lines"
+        "│ 12 +line\n  │ … 88 more lines"
     );
 }
 

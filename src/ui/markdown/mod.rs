@@ -15,7 +15,7 @@ use syntax::Fence;
 /// A preview shows only the end of a long line or table, so that drawing it takes the same time however long that gets.
 const PREVIEW_BYTES: usize = 4_000;
 const PREVIEW_ROWS: usize = 12;
-/// A formula that is still open after this many lines was not one.
+/// A formula that is still open after this many lines, or at a blank one, was not one.
 const LONGEST_FORMULA: usize = 60;
 
 pub struct Renderer {
@@ -110,7 +110,11 @@ impl Renderer {
                 self.block = Block::Prose;
                 self.prose(&whole, out);
             }
-            Block::Formula { lines, .. } if lines.len() < LONGEST_FORMULA => lines.push(line),
+            Block::Formula { lines, .. }
+                if lines.len() < LONGEST_FORMULA && !line.trim().is_empty() =>
+            {
+                lines.push(line)
+            }
             Block::MaybeHeader(header) if syntax::is_table_rule(&line) => {
                 self.block = Block::Table(vec![std::mem::take(header), line]);
             }
