@@ -8,13 +8,14 @@ use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
 use crate::policy;
+
 use crate::session::record::Record;
 use crate::session::scope::Scope;
 use crate::tool::CallContext;
 use crate::types::effect::{Action, Effect};
 use crate::types::event::{Approval, Reason};
 use crate::types::rights::{Right, Rights};
-use crate::workspace::checkpoints::{Changed, LARGEST_FILE, Reach, TooMuch, Watch};
+use crate::workspace::checkpoints::{Changed, Jobs, LARGEST_FILE, Reach, TooMuch, Watch};
 
 /// Each is a mount in the sandbox, and many would make commands slow.
 const MOST_READ_ONLY: usize = 200;
@@ -23,6 +24,7 @@ const MOST_READ_ONLY: usize = 200;
 pub async fn before(effect: &Effect, cx: &CallContext) -> Result<Option<Watch>> {
     // The sandbox holds a command to the workspace. It does not hold one under `all`, nor the user's own tools.
     let (reach, is_sandboxed) = match effect {
+        Effect::Write(change) if cx.scope.sandbox.is_scratch(&change.path) => return Ok(None),
         Effect::Write(change) => (Reach::File(change.path.clone()), false),
         Effect::Command { wants, .. } if cx.access(wants).write => {
             (Reach::Workspace, !cx.access(wants).all)
@@ -55,28 +57,33 @@ pub async fn after(watch: Option<Watch>, cx: &CallContext) {
     let Some(watch) = watch else {
         return;
     };
-    let has_job = cx.scope.sandbox.has_writing_job();
-    if let Ok(Err(error)) = spawn_blocking(move || watch.finish(has_job)).await {
+    let jobs = jobs(&cx.scope);
+    if let Ok(Err(error)) = spawn_blocking(move || watch.finish(jobs)).await {
         // The checkpoint from before the call is whole, so a later scan or the undo itself finds the changes.
         log::debug!("what the call changed is not noted yet: {error:#}");
     }
 }
 
 pub fn end_turn(scope: &Scope) -> Changed {
-    scope
-        .checkpoints
-        .end_turn_beside(scope.sandbox.has_writing_job())
+    scope.checkpoints.end_turn_beside(jobs(scope))
+}
+
+fn jobs(scope: &Scope) -> Jobs {
+    Jobs {
+        can_write: scope.sandbox.has_writing_job(),
+        stopped: 0,
+    }
 }
 
 async fn take(reach: &Reach, cx: &CallContext) -> Result<Option<Watch>> {
     let checkpoints = cx.scope.checkpoints.clone();
     let reach = reach.clone();
     let session = cx.scope.journal.session_id();
-    let has_job = cx.scope.sandbox.has_writing_job();
+    let jobs = jobs(&cx.scope);
     let cancel = CancellationToken::new();
     // Ctrl-C drops this future, which then stops a long scan.
     let _cancel_on_drop = cancel.clone().drop_guard();
-    spawn_blocking(move || checkpoints.before_call(&reach, session, has_job, &cancel)).await?
+    spawn_blocking(move || checkpoints.before_call(&reach, session, jobs, &cancel)).await?
 }
 
 async fn go_on_without(

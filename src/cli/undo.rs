@@ -50,7 +50,7 @@ struct ConflictFlags {
     /// Replace files that you changed too; the opposite command brings them back
     #[arg(long)]
     force: bool,
-    /// Leave files that you changed too, and do the rest
+    /// Keep your version of files that you changed too, and do the rest
     #[arg(long, conflicts_with = "force")]
     keep: bool,
 }

@@ -97,7 +97,7 @@ fn explain(error: anyhow::Error, direction: Direction) -> anyhow::Error {
         Direction::Redo => ("redone", "undo"),
     };
     anyhow::anyhow!(
-        "nothing was {done}.{conflicts}\n--keep leaves these as they are and does the rest. --force does all that it can, and `agent {opposite}` then brings back what it replaced"
+        "nothing was {done}.{conflicts}\n--keep keeps your version of these and does the rest. --force does all that it can, and `agent {opposite}` then brings back what it replaced"
     )
 }
 

@@ -1,6 +1,8 @@
 //! Decides which turn an undo, a redo or a diff is about. An earlier turn is never taken in place of the last
 //! unless the user asks for that.
 
+use std::collections::HashSet;
+
 use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
 
@@ -104,12 +106,13 @@ impl Timeline {
 
     /// Adds all else that has changed the workspace: other sessions, batches, and runs that saved nothing.
     pub fn add_other_runs(&mut self) {
-        for turn in &self.history.turns {
-            if !self
-                .past
-                .iter()
-                .any(|past| past.turn.as_ref() == Some(&turn.id))
-            {
+        let own: HashSet<String> = self
+            .past
+            .iter()
+            .filter_map(|past| past.turn.clone())
+            .collect();
+        for turn in self.history.turns.values() {
+            if !own.contains(&turn.id) {
                 self.past
                     .push(Past::new(turn.header.at, None, Some(turn.id.clone())));
             }
@@ -124,7 +127,7 @@ impl Timeline {
     }
 
     pub fn checkpoint(&self, past: &Past) -> Option<&checkpoints::Turn> {
-        self.history.find(past.turn.as_ref()?)
+        self.history.turns.get(past.turn.as_ref()?)
     }
 
     pub fn status(&self, past: &Past) -> Status {
@@ -221,7 +224,7 @@ impl Timeline {
     /// The id of the turn's checkpoint, which is made now for a turn of format 1.
     pub fn checkpoint_id(&mut self, past: &Past) -> Result<String> {
         let id = past.turn.clone().context(NOTHING_TO_UNDO)?;
-        if self.history.find(&id).is_none() {
+        if !self.history.turns.contains_key(&id) {
             self.history
                 .import(&id, past.at, self.session.clone(), &past.snapshots)?;
         }

@@ -66,11 +66,10 @@ impl Area {
             .any(|AnyPath(path)| path.file_name() == Some(name) && path.parent() == Some(folder))
     }
 
-    /// Whether `path` is in the folder of some repository's own records.
+    /// Whether `path` is, or is in, the folder of some repository's own records.
     pub fn is_in_git(&self, path: &Path) -> bool {
         if let Ok(inside) = path.strip_prefix(&self.workspace) {
-            let folder = inside.parent().unwrap_or(Path::new(""));
-            return folder.iter().any(|name| name == ".git");
+            return inside.iter().any(|name| name == ".git");
         }
         self.git_folders
             .iter()

@@ -1,6 +1,7 @@
 //! The turns that a workspace's store remembers, and taking one back or making it again.
 
-use std::fs::{self, File};
+use std::collections::HashMap;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -23,9 +24,9 @@ use crate::workspace::undo;
 pub struct History {
     store: Store,
     area: Area,
-    _writers: File,
-    /// The oldest first.
-    pub turns: Vec<Turn>,
+
+    /// By id.
+    pub turns: HashMap<String, Turn>,
 }
 
 /// What an undo or a redo did. Paths in the workspace are relative to it.
@@ -44,26 +45,15 @@ pub struct Report {
 impl History {
     pub(super) fn open(folder: &Path, area: Area) -> Result<Self> {
         let store = Store::open(folder).context("cannot open the checkpoints")?;
-        let writers = store.exclude_writers(false)?;
-        recover_killed_turns(&store).context("cannot work out what a killed run had changed")?;
-        let mut turns = Vec::new();
-        for path in store::entries(&store.folder.join("turns")) {
-            turns.extend(Turn::from_lines(
-                turn_log::id_of(&path),
-                turn_log::read(&path)?,
-            ));
-        }
-        turns.sort_by_key(|turn| turn.header.at);
-        Ok(Self {
-            store,
-            area,
-            _writers: writers,
-            turns,
-        })
-    }
 
-    pub fn find(&self, id: &str) -> Option<&Turn> {
-        self.turns.iter().find(|turn| turn.id == id)
+        recover_killed_turns(&store).context("cannot work out what a killed run had changed")?;
+        let mut turns = HashMap::new();
+        for path in store::entries(&store.folder.join("turns")) {
+            if let Some(turn) = Turn::from_lines(turn_log::id_of(&path), turn_log::read(&path)?) {
+                turns.insert(turn.id.clone(), turn);
+            }
+        }
+        Ok(Self { store, area, turns })
     }
 
     /// When the workspace last changed with no checkpoint, as far as we know.
@@ -78,12 +68,13 @@ impl History {
         direction: Direction,
         on_conflict: OnConflict,
     ) -> Result<Report> {
+        let _writers = self.store.exclude_writers(false)?;
         let (mut log, lines) = TurnLog::open(&turn_log::path(&self.store, id))?
             .context("a run is still changing files here; wait for it or stop it")?;
         let mut turn = Turn::from_lines(id.to_owned(), lines).context("the checkpoint is empty")?;
         self.discount_other_runs(&mut turn);
         let area = &turn.header.area;
-        let mut steps = steps_to_take(&turn, direction);
+        let mut steps = steps_to_take(&turn, direction, on_conflict);
         let mut left = Vec::new();
         if turn.last_reversal.is_none() {
             let has_other_steps = !steps.is_empty();
@@ -93,8 +84,8 @@ impl History {
                 }
                 if on_conflict == OnConflict::Force || !has_other_steps {
                     steps.push(Step {
-                        change: change.reversed(),
                         doubt: Some(Doubt::MayBeTheUsers),
+                        ..Step::new(change.reversed())
                     });
                 } else {
                     left.push(change.path);
@@ -210,21 +201,25 @@ impl History {
             let _ = fs::remove_file(path);
             return Err(error.into());
         }
-        self.turns.extend(Turn::from_lines(id.to_owned(), lines));
+        let turn = Turn::from_lines(id.to_owned(), lines).context("the checkpoint is empty")?;
+        self.turns.insert(id.to_owned(), turn);
         Ok(())
     }
 }
 
 /// An undo or a redo reverses exactly what the last one did, so neither can lose what the other replaced.
-fn steps_to_take(turn: &Turn, direction: Direction) -> Vec<Step> {
-    let Some(last) = &turn.last_reversal else {
-        let reversed = |step: Step| Step {
-            change: step.change.reversed(),
-            ..step
-        };
-        return turn.steps().into_iter().map(reversed).collect();
-    };
+fn steps_to_take(turn: &Turn, direction: Direction, on_conflict: OnConflict) -> Vec<Step> {
     let mut steps = Vec::new();
+    let Some(last) = &turn.last_reversal else {
+        for mut step in turn.steps() {
+            if on_conflict == OnConflict::Keep {
+                step = step.since_users_edit();
+            }
+            step.change = step.change.reversed();
+            steps.push(step);
+        }
+        return steps;
+    };
     for change in &last.changes {
         // The same direction again finishes one that stopped partway.
         let change = if last.direction == direction {
@@ -232,10 +227,7 @@ fn steps_to_take(turn: &Turn, direction: Direction) -> Vec<Step> {
         } else {
             change.reversed()
         };
-        steps.push(Step {
-            change,
-            doubt: None,
-        });
+        steps.push(Step::new(change));
     }
     steps
 }

@@ -21,7 +21,7 @@ pub enum OnConflict {
     Refuse,
     /// Replace it. The opposite command brings it back.
     Force,
-    /// Leave it, and do the rest.
+    /// Keep the user's version, and do the rest.
     Keep,
 }
 
@@ -141,7 +141,13 @@ impl<'a> Planner<'a> {
         })
     }
 
-    fn add(&mut self, Step { change, mut doubt }: Step, now: Option<State>) {
+    fn add(
+        &mut self,
+        Step {
+            change, mut doubt, ..
+        }: Step,
+        now: Option<State>,
+    ) {
         let is_folder = |state| is_kind(state, Kind::Folder);
         let is_between = self.is_resuming && (now.is_none() || is_folder(now));
         if now != change.before && !is_between {

@@ -90,9 +90,10 @@ pub fn forget(folder: &Path, session: &str, ids: &[&str]) {
     // A fork names the turns of the session that it came from, and a row those of its batch.
     logs.retain(|log| {
         let lines = turn_log::read(log).unwrap_or_default();
-        matches!(lines.first(), Some(Line::Turn(header)) if header.session.as_deref() == Some(session))
-    });
-    remove_logs(&store, &logs);
+        matches!(lines.first(), Some(Line::Turn(header)) if header.session.as_deref() == Some(session))});
+    if !logs.is_empty() {
+        remove_logs(&store, &logs);
+    }
 }
 
 fn remove_logs(store: &Store, logs: &[PathBuf]) {
@@ -233,4 +234,58 @@ fn age(path: &Path) -> Duration {
         .ok()
         .and_then(|time| time.elapsed().ok())
         .unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use tokio_util::sync::CancellationToken;
+
+    use super::*;
+    use crate::workspace::Workspace;
+    use crate::workspace::checkpoints::{Checkpoints, Direction, Jobs, OnConflict, Reach};
+
+    const SIZE: usize = 1 << 21;
+
+    /// Four turns, each of which fills one file with its number.
+    fn four_turns(data: &Path, folder: &Path) -> Arc<Checkpoints> {
+        fs::create_dir(folder).unwrap();
+        let workspace = Arc::new(Workspace::new(folder).unwrap());
+        let checkpoints = Arc::new(Checkpoints::new(workspace, Some(data.to_owned())));
+        for number in 0..4 {
+            let watch = checkpoints.before_call(
+                &Reach::Workspace,
+                None,
+                Jobs::default(),
+                &CancellationToken::new(),
+            );
+            fs::write(folder.join("file"), vec![number; SIZE]).unwrap();
+            watch.unwrap().unwrap().finish(Jobs::default()).unwrap();
+            checkpoints.end_turn();
+        }
+        checkpoints
+    }
+
+    #[test]
+    fn past_the_bound_all_goes_but_the_last_turn_and_what_is_in_use() {
+        let scratch = tempfile::tempdir().unwrap();
+        let data = scratch.path().join("data");
+        let [idle, busy, current] =
+            ["idle", "busy", "current"].map(|name| four_turns(&data, &scratch.path().join(name)));
+        let folder = |checkpoints: &Checkpoints| Store::folder_for(&data, checkpoints.workspace());
+        let _in_use = busy.history().unwrap();
+        prune(&folder(&current), 0);
+
+        assert!(!folder(&idle).exists());
+        assert_eq!(busy.history().unwrap().turns.len(), 4);
+        assert!(size_of(&folder(&current)) < 3 * SIZE as u64);
+        let history = current.history().unwrap();
+        let ids: Vec<_> = history.turns.keys().collect();
+        assert_eq!(ids.len(), 1);
+        history
+            .reverse(ids[0], Direction::Undo, OnConflict::Refuse)
+            .unwrap();
+        assert!(fs::read(current.workspace().join("file")).unwrap() == vec![2; SIZE]);
+    }
 }

@@ -19,7 +19,7 @@ use super::store::Store;
 use super::tree::Tree;
 use super::turn::{self, Step};
 use super::turn_log::{self, Author, FORMAT_VERSION, Header, Line, TurnLog};
-use super::{Changed, LARGEST_FILE, patch};
+use super::{Changed, Jobs, LARGEST_FILE, patch};
 use crate::sys::tree;
 use crate::util::disk;
 
@@ -37,6 +37,8 @@ pub struct Recorder {
     pub commands: usize,
     /// Who is taken to have made what changed since the last scan.
     author: Author,
+    /// The background jobs at the last scan.
+    jobs: Jobs,
     /// The user's files that are too large to keep.
     pub large: HashSet<Id>,
     /// The changes that were not plainly the user's, in order.
@@ -56,6 +58,7 @@ impl Recorder {
             tree: None,
             commands: 0,
             author: Author::User,
+            jobs: Jobs::default(),
             large: HashSet::new(),
             changes: Vec::new(),
         }
@@ -93,7 +96,7 @@ impl Recorder {
 
     /// The same turn, from now on with nothing saved.
     pub fn stop_saving(mut self) -> Self {
-        let _ = self.end(false);
+        let _ = self.end(self.jobs);
         Self {
             changes: self.changes,
             commands: self.commands,
@@ -101,22 +104,22 @@ impl Recorder {
         }
     }
 
-    pub fn before_command(&mut self, has_job: bool, cancel: &CancellationToken) -> Result<()> {
-        self.scan(Author::Command, has_job, cancel)?;
+    pub fn before_command(&mut self, jobs: Jobs, cancel: &CancellationToken) -> Result<()> {
+        self.scan(Author::Command, jobs, cancel)?;
         self.commands += 1;
         Ok(())
     }
 
-    pub fn after_command(&mut self, has_job: bool) -> Result<()> {
+    pub fn after_command(&mut self, jobs: Jobs) -> Result<()> {
         self.commands = self.commands.saturating_sub(1);
-        self.scan(self.running(has_job), has_job, &CancellationToken::new())
+        self.scan(self.running(jobs), jobs, &CancellationToken::new())
     }
 
     /// Who can change files while no new call starts.
-    fn running(&self, has_job: bool) -> Author {
+    fn running(&self, jobs: Jobs) -> Author {
         if self.commands > 0 {
             Author::Command
-        } else if has_job {
+        } else if jobs.can_write {
             Author::Unsure
         } else {
             Author::User
@@ -125,9 +128,10 @@ impl Recorder {
 
     /// Scans the workspace, and notes what changed since the last scan. What changes from now on is `next`'s.
     /// If this fails nothing is noted, and the next scan finds the same changes again.
-    fn scan(&mut self, next: Author, has_job: bool, cancel: &CancellationToken) -> Result<()> {
-        // A job that has ended was a command that the model did not wait for.
-        let job_ended = self.author == Author::Unsure && !has_job;
+    fn scan(&mut self, next: Author, jobs: Jobs, cancel: &CancellationToken) -> Result<()> {
+        // A job that ran to its end was a command like any other. One that was stopped was more likely a server.
+        let job_ended =
+            self.author == Author::Unsure && !jobs.can_write && jobs.stopped == self.jobs.stopped;
         let by = if job_ended {
             Author::Command
         } else {
@@ -155,6 +159,7 @@ impl Recorder {
         self.note(Line::Scanned { by, changes, next })?;
         self.tree = Some(tree);
         self.author = next;
+        self.jobs = jobs;
         Ok(())
     }
 
@@ -209,12 +214,12 @@ impl Recorder {
     pub fn before_write(
         &mut self,
         path: &Path,
-        has_job: bool,
+        jobs: Jobs,
         cancel: &CancellationToken,
     ) -> Result<Vec<Change>> {
         // What a command did to the file must be noted first.
         if self.author != Author::User {
-            self.scan(self.running(has_job), has_job, cancel)?;
+            self.scan(self.running(jobs), jobs, cancel)?;
         }
         let before = self.look_and_keep(path)?;
         ensure!(
@@ -275,14 +280,14 @@ impl Recorder {
     }
 
     /// If this fails the turn stays open, and is ended later like one that was killed.
-    pub fn end(&mut self, has_job: bool) -> Result<()> {
+    pub fn end(&mut self, jobs: Jobs) -> Result<()> {
         let never = CancellationToken::new();
         // An interrupted command may still be writing, so its turn is left open on purpose.
         if self.author == Author::Command {
-            return self.scan(Author::Dying, has_job, &never);
+            return self.scan(Author::Dying, jobs, &never);
         }
         if self.author == Author::Unsure {
-            self.scan(Author::User, has_job, &never)?;
+            self.scan(Author::User, jobs, &never)?;
         }
         let rebuilt = self
             .tree

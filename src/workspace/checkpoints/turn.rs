@@ -26,6 +26,29 @@ pub enum Doubt {
 pub struct Step {
     pub change: Change,
     pub doubt: Option<Doubt>,
+    /// How the user left the file between two of the agent's changes to it.
+    pub users_version: Option<Option<State>>,
+}
+
+impl Step {
+    pub fn new(change: Change) -> Self {
+        Self {
+            change,
+            doubt: None,
+            users_version: None,
+        }
+    }
+
+    /// Only what the agent did after the user's last edit.
+    pub fn since_users_edit(self) -> Self {
+        match self.users_version {
+            Some(before) => Self::new(Change {
+                before,
+                ..self.change
+            }),
+            None => self,
+        }
+    }
 }
 
 pub struct Turn {
@@ -123,28 +146,32 @@ pub fn net_steps(area: &Area, changes: &[(Author, Change)]) -> Vec<Step> {
         let before = unless_rebuilt(change.before);
         let after = unless_rebuilt(change.after);
         let (step, seen) = paths.entry(&change.path).or_insert_with(|| {
-            let change = Change::new(&change.path, before, before);
             (
-                Step {
-                    change,
-                    doubt: None,
-                },
+                Step::new(Change::new(&change.path, before, before)),
                 vec![before],
             )
         });
-        // A scan finds again what a file tool beside it has noted already.
-        if step.change.after == after && seen.len() > 1 {
-            continue;
-        }
+        // A scan also finds what a file tool beside it has noted already.
+        let is_news = step.change.after != after;
         if !seen.contains(&before) {
             step.doubt = Some(Doubt::BothChanged);
-        } else if *by == Author::Unsure {
+            step.users_version = Some(before);
+        } else if *by == Author::Unsure && is_news {
             step.doubt = step.doubt.or(Some(Doubt::MayBeTheUsers));
         }
         step.change.after = after;
         seen.push(after);
     }
-    let mut steps: Vec<Step> = paths.into_values().map(|(step, _)| step).collect();
+    let mut steps = Vec::new();
+    for (step, _) in paths.into_values() {
+        // If the agent ended where it began, all that it did was to undo the user's edit.
+        let has_come_full_circle = step.change.before == step.change.after;
+        steps.push(if has_come_full_circle {
+            step.since_users_edit()
+        } else {
+            step
+        });
+    }
     steps.retain(|step| step.change.before != step.change.after);
     steps.retain(|step| !(area.is_git_lock(&step.change.path) && step.change.after.is_none()));
     let repositories = repositories_where(&steps, |head| head.before.is_none());
