@@ -8,7 +8,7 @@ use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
 use crate::policy;
-
+use crate::sandbox::JobState;
 use crate::session::record::Record;
 use crate::session::scope::Scope;
 use crate::tool::CallContext;
@@ -69,9 +69,13 @@ pub fn end_turn(scope: &Scope) -> Changed {
 }
 
 fn jobs(scope: &Scope) -> Jobs {
+    let all = scope.sandbox.jobs();
     Jobs {
         can_write: scope.sandbox.has_writing_job(),
-        stopped: 0,
+        stopped: all
+            .iter()
+            .filter(|job| job.state == JobState::Stopped)
+            .count(),
     }
 }
 
@@ -93,9 +97,14 @@ async fn go_on_without(
     cx: &CallContext,
 ) -> Result<()> {
     let _one_question_at_a_time = cx.scope.asking.lock().await;
-    if error.is::<TooMuch>() && !is_sandboxed {
-        // Such a call can change far more than the workspace, and is often run from a home folder.
-        cx.warn(&format!("{error}, so this turn cannot be undone"));
+    // A call with no sandbox can change far more than the workspace, and cron runs it from a large home folder.
+    let is_out_of_reach = error.is::<TooMuch>() && !is_sandboxed;
+    // Without `write`, the user's own tools are there for other work, such as calling a service.
+    let is_not_for_writing = matches!(effect, Effect::Own { .. }) && !cx.scope.has(&Right::Write);
+    if is_out_of_reach || is_not_for_writing {
+        cx.warn(&format!(
+            "this turn has no checkpoint, so it cannot be undone: {error:#}"
+        ));
     } else {
         let why = format!(
             "no checkpoint could be saved for undo: {error:#}; --no-session runs without one"
@@ -155,22 +164,5 @@ async fn ask(rights: Rights, why: String, effect: &Effect, cx: &CallContext) -> 
         rights,
         reason: Some(Reason::NoUndo(why)),
     };
-    // TEMPORARY: until `policy::ask` is exported.
-    use crate::types::event::Decision;
-    match cx.run.frontend.approve(&approval).await {
-        Decision::Once | Decision::Always => Ok(()),
-        _ => Err(policy::Denied("no checkpoint could be saved".into()).into()),
-    }
+    Ok(policy::ask(&approval, &cx.scope, &cx.run).await?)
 }
-
-// TEMPORARY: until the sandbox has these.
-trait Pending {
-    fn keep_read_only(&self, _: Vec<PathBuf>) {}
-    fn can_keep_read_only(&self) -> bool {
-        false
-    }
-    fn has_writing_job(&self) -> bool {
-        false
-    }
-}
-impl Pending for crate::sandbox::Sandbox {}

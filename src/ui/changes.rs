@@ -63,7 +63,7 @@ pub fn diff(
                 let written = if *super::stdout::IS_TERMINAL {
                     super::stdout::write_styled(&for_terminal(&patch, paint))
                 } else {
-                    write_bytes(&patch)
+                    super::stdout::write_bytes(&patch)
                 };
                 if !super::still_read(written)? {
                     return Ok(());
@@ -78,13 +78,6 @@ pub fn diff(
         bail!("the patch leaves out:\n  {}", missing.join("\n  "));
     }
     Ok(())
-}
-
-fn write_bytes(bytes: &[u8]) -> std::io::Result<()> {
-    use std::io::Write;
-    let mut stdout = std::io::stdout().lock();
-    stdout.write_all(bytes)?;
-    stdout.flush()
 }
 
 /// One file's patch in colour, with control characters made visible and binary data left out.

@@ -128,16 +128,6 @@ impl Session {
         Ok(reversed)
     }
 
-    pub(crate) fn undo(&mut self, _: bool) -> Result<Reversed> {
-        let checkpoints = self
-            .scope
-            .as_ref()
-            .context("nothing to undo")?
-            .checkpoints
-            .clone();
-        self.undo_turn(&checkpoints, OnConflict::Refuse)
-    }
-
     /// Otherwise the model would go on as if its changes were still there.
     pub(crate) fn tell_model(&mut self, reversed: &Reversed) {
         let Report {
@@ -302,6 +292,6 @@ pub fn forget(log: &Path) {
 }
 
 /// Where a session of format 1 kept the undo records that held a secret.
-pub fn undo_folder(log: &Path) -> PathBuf {
+fn undo_folder(log: &Path) -> PathBuf {
     log.with_extension("undo")
 }

@@ -206,6 +206,8 @@ impl Timeline {
     pub fn to_show(&self, earlier: bool) -> Result<Option<Past>> {
         for past in self.past.iter().rev() {
             match self.status(past) {
+                // Format 1 kept too little to show a turn once it is undone.
+                Status::Undone if past.is_undone => {}
                 Status::Changed | Status::Undone => return Ok(Some(past.clone())),
                 Status::Pruned => bail!(
                     "the checkpoint of {} is no longer kept",

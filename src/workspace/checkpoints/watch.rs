@@ -350,15 +350,3 @@ impl Drop for Watch {
         });
     }
 }
-
-// TEMPORARY: until the workspace has this.
-struct PendingRepository {
-    top: PathBuf,
-    common_dir: PathBuf,
-}
-trait Pending {
-    fn repository(&self) -> Option<&PendingRepository> {
-        None
-    }
-}
-impl Pending for Workspace {}
