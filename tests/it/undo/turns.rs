@@ -239,3 +239,33 @@ fn the_undo_records_of_format_1_still_work() {
     home.run(&["redo"]).exits(0);
     assert_eq!(files(&home.work), after_second);
 }
+
+#[test]
+fn rewind_takes_back_all_turns_since_a_question_or_none() {
+    let mut home = Home::new();
+    for (question, command) in [
+        ("One.", "echo 1 >a"),
+        ("Two.", "echo 2 >a; echo 2 >b"),
+        ("Three.", "echo 3 >a"),
+    ] {
+        let flags = ["--session", "s", "--allow", "write", question];
+        home.ask([shell_call(command), say("Done.")], &flags)
+            .0
+            .exits(0);
+    }
+    home.put("b", "mine");
+    let endpoint = Endpoint::script([say("Answered.")]);
+    home.point_at(&endpoint);
+    let mut pty = Pty::start(home.program(AGENT, &["--session", "s"]));
+    pty.enter("/rewind 2");
+    pty.shows("nothing was undone");
+    assert_eq!([home.read("a"), home.read("b")], ["3\n", "mine"]);
+
+    pty.enter("/rewind 2 --keep");
+    pty.shows("Back before: Two.");
+    assert_eq!([home.read("a"), home.read("b")], ["1\n", "mine"]);
+    // The question is in the editor again.
+    pty.at("> Two.", "\r");
+    pty.shows("Answered.");
+    has!(endpoint.last().text, "One.", "Two.", !"Three.", !"echo 2");
+}
