@@ -45,7 +45,7 @@ pub use agent::hook::Hook;
 pub use agent::turn::Turn;
 pub use async_trait::async_trait;
 pub use config::Options;
-pub use secrets::{Scanned, Secrets};
+pub use secrets::{Masks, Scanned, Secrets};
 pub use session::Session;
 pub use session::scope::ScopeConfig;
 pub use tool::function::FnTool;

@@ -25,7 +25,7 @@ impl Agent {
             tools: Registry::default(),
             checks: Vec::new(),
             hooks: Vec::new(),
-            recall: None,
+            recall: Vec::new(),
             fold_reader: None,
             limits: Limits::default(),
             scope_config,
@@ -96,10 +96,9 @@ impl Agent {
     }
 
     pub(crate) fn with_recall(&self, recall: Option<Arc<dyn Recall>>) -> Self {
-        Self {
-            recall,
-            ..self.clone()
-        }
+        let mut copy = self.clone();
+        copy.recall.extend(recall);
+        copy
     }
 
     /// A copy that folds old steps, and offers `reader` to get them back.

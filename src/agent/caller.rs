@@ -113,7 +113,7 @@ impl Caller for Agent {
             role_instructions: sub_agent.instructions.into(),
             tools: self.tools.subset(sub_agent.has_tool),
             checks: Vec::new(),
-            recall: None,
+            recall: Vec::new(),
             ..self.clone()
         };
         let mut session = Session::within(cx.scope.for_sub_agent(&cx.call.id));

@@ -209,8 +209,13 @@ async fn approve_and_run(
     cx: &CallContext,
     audit: &mut Audit,
 ) -> Result<(CallStatus, Output)> {
+    // A hook must judge the arguments that the tool gets.
+    let call = &ToolCall {
+        arguments: ready.arguments.clone(),
+        ..ToolCall::clone(&cx.call)
+    };
     for hook in hooks {
-        hook.before_tool(&cx.call, action, cx).await?;
+        hook.before_tool(call, action, cx).await?;
     }
     audit.allowed_by =
         Some(policy::permit(&cx.call, &cx.effect, action, &cx.scope, &cx.run).await?);
@@ -228,8 +233,7 @@ async fn approve_and_run(
     checkpoint::after(watched, cx).await;
 
     for hook in hooks {
-        hook.after_tool(&cx.call, action, status, &mut output, cx)
-            .await;
+        hook.after_tool(call, action, status, &mut output, cx).await;
     }
     Ok((status, output))
 }

@@ -49,7 +49,7 @@ pub struct Agent {
     /// What an answer must pass, in order.
     checks: Vec<Arc<dyn Check>>,
     hooks: Vec<Arc<dyn Hook>>,
-    recall: Option<Arc<dyn Recall>>,
+    recall: Vec<Arc<dyn Recall>>,
     /// The tool that gives back a folded call. With none, nothing is folded.
     fold_reader: Option<String>,
     limits: Limits,

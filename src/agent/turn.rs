@@ -121,10 +121,10 @@ impl<'a> Turn<'a> {
             self.scope.masks.forget_inputs();
         }
         let mut question = self.scanned(input);
-        if let Some(recall) = &self.agent.recall
-            && let Some(memories) = recall.recall(&question.text, self.session, &self.cx).await
-        {
-            question.add_background(&self.scope.scan(memories));
+        for source in &self.agent.recall {
+            if let Some(memories) = source.recall(&question.text, self.session, &self.cx).await {
+                question.add_background(&self.scope.scan(memories));
+            }
         }
         if let Some(news) = self.news() {
             question.add_background(&news);

@@ -16,6 +16,8 @@ pub fn run_outside_sandbox(settings: &Settings, folder: &Path) -> Vec<PathBuf> {
     commands.extend(settings.file.mcp.values().map(|server| &server.command));
     let mut programs = Vec::new();
     for command in commands {
+        let mut command = command.clone();
+        locate_program(&mut command, settings);
         for (index, word) in command.iter().enumerate() {
             let path = folder.join(word);
             let is_program = index == 0 && word.contains('/');
