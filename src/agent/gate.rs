@@ -117,7 +117,7 @@ fn valid_arguments(call: &ToolCall, entry: &Entry) -> Result<Value> {
     let fault = call
         .fault
         .clone()
-        .or_else(|| entry.validator()?.faults(&arguments));
+        .or_else(|| entry.validator()?.faults_in_arguments(&arguments));
     if let Some(fault) = fault {
         bail!(
             "not run: {fault}. Call {} again with arguments that fit {parameters}",

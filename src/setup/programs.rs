@@ -11,11 +11,22 @@ const DATA_EXTENSIONS: [&str; 7] = ["txt", "md", "csv", "tsv", "log", "db", "sql
 
 /// The files that the configured commands run, as seen from `folder`.
 pub fn run_outside_sandbox(settings: &Settings, folder: &Path) -> Vec<PathBuf> {
-    let mut commands = settings.file.hooks.commands();
-    commands.extend(settings.file.tools.values().map(|tool| &tool.command));
-    commands.extend(settings.file.mcp.values().map(|server| &server.command));
+    // Each command with the folder that it runs in.
+    let mut commands = Vec::new();
+    for command in settings.file.hooks.commands() {
+        commands.push((command, folder.to_owned()));
+    }
+    for tool in settings.file.tools.values() {
+        commands.push((&tool.command, folder.to_owned()));
+    }
+    for server in settings.file.mcp.values() {
+        commands.push((
+            &server.command,
+            folder.join(server.cwd.as_deref().unwrap_or(".")),
+        ));
+    }
     let mut programs = Vec::new();
-    for command in commands {
+    for (command, folder) in commands {
         let mut command = command.clone();
         locate_program(&mut command, settings);
         for (index, word) in command.iter().enumerate() {

@@ -2,16 +2,16 @@
 
 pub mod calculator;
 pub mod configured;
-mod dates;
+
 pub mod delegate;
 mod fetch;
 mod files;
 mod finder;
 pub mod folded;
-mod http;
+
 mod jobs;
 mod plan;
-pub mod script;
+
 mod shell;
 mod time;
 pub mod weather;
