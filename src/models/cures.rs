@@ -9,14 +9,21 @@ use crate::types::reply::{Api, Quirk, Via};
 
 /// A quirk that may cure `error`, and that makes a difference to the request.
 pub fn find(error: &ServerError, sent: &Outgoing, path_was_guessed: bool) -> Option<Quirk> {
-    if error.is_overflow() || error.is_about_account() {
+    // A restricted OpenAI key may be allowed Chat Completions alone.
+    if error.mentions(&["api.responses.write"]) && changes(sent, Quirk::OnlyChat) {
+        return Some(Quirk::OnlyChat);
+    }
+    // A bad call is quoted in its error, which may then hold any word.
+    if error.is_overflow() || error.is_about_account() || error.means(Meaning::BadCall) {
         return None;
     }
     let no_such_path = matches!(error.status, 404 | 405 | 501)
         && !error.mentions(&["model"])
         && !error.means(Meaning::BadImage);
     let mut suspects = Vec::new();
-    if matches!(error.status, 400 | 404 | 415 | 422 | 500 | 501) {
+    // llama.cpp and Ollama answer 500 to what they do not support. A proxy's error page says nothing about the request.
+    let is_unsupported = matches!(error.status, 500 | 501) && error.body.is_object();
+    if matches!(error.status, 400 | 404 | 415 | 422) || is_unsupported {
         suspects = named_by(error, sent);
     }
     if no_such_path {

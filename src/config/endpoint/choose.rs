@@ -338,9 +338,17 @@ impl<'a> Chooser<'a> {
         let Some(variable) = &entry.api_key_env else {
             return Ok(None);
         };
-        let key = self.key_named(variable);
-        ensure!(key.is_some(), "{variable} is not set; {source} needs it");
-        Ok(key)
+        if let Some(key) = self.key_named(variable) {
+            return Ok(Some(key));
+        }
+        // People paste the key itself here, and that must not be shown.
+        let is_usual_in_names = |c: char| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_';
+        if variable.chars().all(is_usual_in_names) {
+            bail!("{variable} is not set; {source} needs it");
+        }
+        bail!(
+            "the variable that api_key_env names in {source} is not set; a key itself goes in api_key"
+        )
     }
 
     /// The key in a variable that belongs to `url`.

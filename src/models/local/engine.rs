@@ -177,10 +177,7 @@ impl Engine {
             .map(|(index, cache)| Ok((index.to_string(), cache?)));
         let draft = tempfile::NamedTempFile::new_in(&self.prefixes)?;
         candle_core::safetensors::save(&layers.collect::<Result<HashMap<_, _>>>()?, draft.path())?;
-        std::fs::set_permissions(
-            draft.path(),
-            std::os::unix::fs::PermissionsExt::from_mode(crate::util::disk::PRIVATE),
-        )?;
+        crate::sys::tree::set_mode(draft.path(), crate::util::disk::PRIVATE)?;
         draft.persist(file)?;
         let mut kept: Vec<_> = std::fs::read_dir(&self.prefixes)?.flatten().collect();
         kept.sort_by_cached_key(|entry| {

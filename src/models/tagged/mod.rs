@@ -22,6 +22,9 @@ use crate::types::reply::ToolCall;
 pub const UNREADABLE_CALL: &str =
     "the model wrote a tool call as text, in a form that cannot be read";
 
+/// Each line that is tried may take a pass over the rest of the reply.
+const MOST_BARE_CALLS: usize = 64;
+
 /// The tags that this model is known to use in earnest, whatever the conversation is about.
 #[derive(Clone, Copy, Default)]
 pub struct Protocol {
@@ -169,7 +172,8 @@ impl<'a> Splitter<'a> {
                 Found::StartOfOne if !at_end => return None,
                 _ => {}
             }
-            if matches!(first, '{' | '[') && self.code.is_at_line_start() {
+            let is_unindented = !self.has_words || self.split.text.ends_with('\n');
+            if matches!(first, '{' | '[') && is_unindented {
                 self.json_lines.push(self.split.text.len());
             }
         }
@@ -210,7 +214,7 @@ impl<'a> Splitter<'a> {
                 self.state = State::MaybeCalls(tag);
                 Some(0)
             }
-            Kind::Thinking if self.code.is_at_line_start() => {
+            Kind::Thinking if self.may_begin_thinking(tag) => {
                 if !self.has_words {
                     self.split.text.clear();
                 }
@@ -235,6 +239,11 @@ impl<'a> Splitter<'a> {
                 Some(written.len())
             }
         }
+    }
+
+    /// Some models think again between paragraphs, but they all use `<think>` for that.
+    fn may_begin_thinking(&self, tag: &Tag) -> bool {
+        !self.has_words || (self.code.is_at_line_start() && tag.opening == "<think>")
     }
 
     fn is_at_start(&self) -> bool {
@@ -320,7 +329,8 @@ impl<'a> Splitter<'a> {
         if preamble.schema.is_some() {
             return;
         }
-        for start in std::mem::take(&mut self.json_lines) {
+        let lines = std::mem::take(&mut self.json_lines);
+        for &start in &lines[lines.len().saturating_sub(MOST_BARE_CALLS)..] {
             if let Some(calls) = dialects::parse_bare(&self.split.text[start..], &preamble.tools) {
                 if !self.is_spoken_of(&tags::BARE_CALL) {
                     log::debug!("{} calls were written as bare JSON", calls.len());

@@ -148,6 +148,10 @@ fn an_answer_about_tags_stands() {
         ),
         ("Go.", "<thin".into()),
         (
+            "As XML.",
+            "<diary>\n<thought>Rain.</thought>\n</diary>".into(),
+        ),
+        (
             "What does <think> mean?",
             "<think> opens a model's reasoning.".into(),
         ),

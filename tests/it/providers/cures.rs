@@ -160,6 +160,16 @@ fn an_image_that_is_refused_stays_out_and_each_new_one_is_tried() {
     assert_eq!(seeing.last().text.matches("data:image/png").count(), 2);
 }
 
+#[test]
+fn an_outage_does_not_cost_the_model_its_image() {
+    let mut home = Home::new();
+    home.put("shot.png", PNG);
+    let page = body(500, "text/html", "<body style='background-image: none'>");
+    let (run, endpoint) = home.ask([page, say("A cat.")], &["-f", "shot.png", "Go."]);
+    run.exits(0);
+    has!(endpoint.last().text, "data:image/png");
+}
+
 /// Reads at most 4,096 tokens and says nothing of the rest. With `tells_window` it has Ollama's own API too.
 fn ollama(tells_window: bool) -> Endpoint {
     Endpoint::answering(move |seen| {

@@ -115,7 +115,9 @@ struct History<'a> {
 
 impl<'a> History<'a> {
     fn push(&mut self, mut message: ChatMessage<'a>) {
-        if message.role == "assistant" && self.outgoing.has(Quirk::BlankReasoning) {
+        let needs_reasoning =
+            self.outgoing.has(Quirk::BlankReasoning) && !self.outgoing.has(Quirk::NoEcho);
+        if message.role == "assistant" && needs_reasoning {
             let echo = message.echo.to_mut();
             echo.entry("reasoning_content").or_insert("".into());
         }

@@ -78,6 +78,8 @@ pub struct MessagesReply<'a> {
     /// Each with its index.
     drafts: Vec<(u64, Draft)>,
     calls_begun: usize,
+    /// How many the sink has been told of, which is done in order.
+    calls_announced: usize,
     /// Later counts replace earlier ones.
     counts: Map<String, Value>,
     stop_reason: Option<String>,
@@ -91,6 +93,7 @@ impl<'a> MessagesReply<'a> {
             text: outgoing.splitter(),
             drafts: Vec::new(),
             calls_begun: 0,
+            calls_announced: 0,
             counts: Map::new(),
             stop_reason: None,
             why_refused: None,
@@ -157,15 +160,14 @@ impl<'a> MessagesReply<'a> {
     }
 
     /// A call can start while the rest streams. One with no arguments may have been cut off, so it waits for the end.
-    fn stop_block(&self, index: u64, sink: Sink) {
-        let mut earlier_are_announced = true;
-        for (at, draft) in &self.drafts {
-            if let Draft::Call(tool_use) = draft {
-                earlier_are_announced &= tool_use.streamed.trim_end().ends_with('}');
-                if *at == index && earlier_are_announced {
-                    sink(Delta::Call(&tool_use.call()));
-                }
-            }
+    fn stop_block(&mut self, index: u64, sink: Sink) {
+        if let Some((at, Draft::Call(tool_use))) = self.drafts.last()
+            && *at == index
+            && self.calls_announced + 1 == self.calls_begun
+            && tool_use.streamed.trim_end().ends_with('}')
+        {
+            sink(Delta::Call(&tool_use.call()));
+            self.calls_announced += 1;
         }
     }
 

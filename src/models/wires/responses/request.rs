@@ -129,3 +129,41 @@ fn content(text: &str, images: &[Image]) -> Value {
     }
     parts.into()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::types::model::{Preamble, Request};
+    use crate::types::reply::{Api, Via};
+
+    #[test]
+    fn a_reply_saved_in_format_1_goes_back_with_its_reasoning() {
+        let reasoning = json!({"type": "reasoning", "encrypted_content": "sealed"});
+        let said = json!({"role": "assistant", "content": "So."});
+        let saved = json!({
+            "text": "So.",
+            "calls": [{"id": "c", "name": "get_time", "arguments": {}}],
+            "echo": {"response_items": [reasoning, said]},
+            "ending": "complete",
+            "model": "m",
+            "via": {"url": "http://h/v1/responses", "quirks": ["responses"], "extra": {}, "routed": "main"},
+            "usage": {"input_tokens": 7, "cached_tokens": 0, "output_tokens": 3, "cost_usd": null},
+            "timing": {"started": "2027-01-01T00:00:00Z", "ms": 1.0},
+        });
+        let request = Request {
+            preamble: &Preamble::default(),
+            messages: &[Message::Assistant(serde_json::from_value(saved).unwrap())],
+            folds: &[],
+        };
+        let via = Via {
+            api: Api::Responses,
+            ..Via::default()
+        };
+        let call =
+            json!({"type": "function_call", "call_id": "c", "name": "get_time", "arguments": "{}"});
+        assert_eq!(
+            input(&Outgoing::new(&request, "m", &via)),
+            [reasoning, said, call]
+        );
+    }
+}
