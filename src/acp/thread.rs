@@ -237,6 +237,7 @@ fn add_server(settings: &mut Settings, server: &Value) -> Result<()> {
     let mut entry = ServerEntry {
         env: pairs(&server["env"]),
         headers: pairs(&server["headers"]),
+        literal: true,
         ..ServerEntry::default()
     };
     match server["type"].as_str().unwrap_or("stdio") {

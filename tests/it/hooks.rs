@@ -21,9 +21,9 @@ fn before_tool_sees_the_call_and_can_refuse_it() {
         "tee $HOME/input | grep -q ledger || exit 0; echo 'not the ledger' >&2; exit 1",
         "",
     );
-    let (run, told) =
-        home.model_calls("write_file", write("ledger"), &["--allow", "all", "--json"]);
-    has!(told, "not the ledger");
+    let replies = [call("write_file", write("ledger")), say("Done.")];
+    let (run, endpoint) = home.ask(replies, &["--allow", "all", "--json", "Go."]);
+    has!(endpoint.last().results()[0], "not the ledger");
     assert_eq!(run.json()["tool_calls"][0]["status"], "denied");
     has!(run.json()["warnings"].to_string(), "refused write_file");
     assert_eq!(home.read("ledger"), "(missing)");

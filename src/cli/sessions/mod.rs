@@ -4,18 +4,17 @@ pub mod saved;
 
 use std::time::SystemTime;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use clap::{Args, Subcommand};
 use saved::{Saved, Stores};
 
-use super::exit::misuse;
 use super::flags::Common;
-use crate::session::store::{Listing, Phrase, Store};
+use crate::session::store::{Listing, Phrase};
+use crate::trace;
 use crate::ui::style::Paint;
 use crate::ui::{self, listings};
 use crate::util::sync::filter_map_on_all_cores;
 use crate::util::text;
-use crate::{setup, trace};
 
 const DEFAULT_LIMIT: usize = 50;
 /// How many sessions a search reads at a time, before it looks whether it has enough.
@@ -95,16 +94,6 @@ fn cutoff(age: &str) -> Result<SystemTime> {
     };
     let then = jiff::ZonedDateTime::now().checked_sub(span)?;
     Ok(then.timestamp().try_into()?)
-}
-
-pub fn store(common: &Common) -> Result<Store> {
-    Ok(setup::session_store(&common.settings()?, false))
-}
-
-pub fn given_or_latest(id: Option<String>, store: &Store) -> Result<String> {
-    id.or_else(|| store.latest(false))
-        .context("this folder has no session; `agent sessions` lists all")
-        .map_err(misuse)
 }
 
 pub fn run(flags: Flags, common: &Common) -> Result<()> {
