@@ -19,16 +19,6 @@ pub struct Sample {
     pub secrets: Vec<Range<usize>>,
 }
 
-impl Sample {
-    /// A secret counts as missed if any of it is left outside the masks.
-    pub fn missed_by(&self, found: &[Range<usize>]) -> Vec<Range<usize>> {
-        let is_masked = |at: usize| found.iter().any(|mask| mask.contains(&at));
-        let mut missed = self.secrets.clone();
-        missed.retain(|secret| !secret.clone().all(is_masked));
-        missed
-    }
-}
-
 pub fn samples(set: &str, seed: u64) -> Vec<Sample> {
     let mut random = Rng::with_seed(seed);
     let mut samples = Vec::new();

@@ -153,29 +153,33 @@ fn start_of(path: &Path) -> Option<String> {
 
 /// The credentials in the secret files of `root` and of the folders nearest to it.
 pub fn values_under(root: &Path) -> Vec<String> {
-    let mut values = Vec::new();
-    for file in secret_files_under(root) {
-        let Some(text) = start_of(&file) else {
-            continue;
-        };
-        let mut found: Vec<&str> = scanner::by_shape(&text)
-            .into_iter()
-            .map(|range| &text[range])
-            .collect();
-        let whole = text.trim();
-        if file.ends_with(".pgpass") {
-            found.extend(text.lines().filter_map(|line| line.splitn(5, ':').nth(4)));
-        } else if !whole.contains(char::is_whitespace)
-            && !whole.trim_end_matches('=').contains(['=', ':'])
-        {
-            // As in `.vault-token` and Rails's `master.key`, the file is the value.
-            found.push(whole);
-        }
-        found.retain(|value| is_distinctive(value) && !is_placeholder(value));
-        log::debug!("{} holds {} values to mask", file.display(), found.len());
-        values.extend(found.into_iter().map(str::to_owned));
+    secret_files_under(root)
+        .iter()
+        .flat_map(|file| values_in(file))
+        .collect()
+}
+
+/// The credentials in a secret file that are safe to look for anywhere.
+pub fn values_in(file: &Path) -> Vec<String> {
+    let Some(text) = start_of(file) else {
+        return Vec::new();
+    };
+    let mut found: Vec<&str> = scanner::by_shape(&text)
+        .into_iter()
+        .map(|range| &text[range])
+        .collect();
+    let whole = text.trim();
+    if file.ends_with(".pgpass") {
+        found.extend(text.lines().filter_map(|line| line.splitn(5, ':').nth(4)));
+    } else if !whole.contains(char::is_whitespace)
+        && !whole.trim_end_matches('=').contains(['=', ':'])
+    {
+        // As in `.vault-token` and Rails's `master.key`, the file is the value.
+        found.push(whole);
     }
-    values
+    found.retain(|value| is_distinctive(value) && !is_placeholder(value));
+    log::debug!("{} holds {} values to mask", file.display(), found.len());
+    found.into_iter().map(str::to_owned).collect()
 }
 
 fn secret_files_under(root: &Path) -> Vec<PathBuf> {

@@ -6,6 +6,7 @@
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Result, bail};
@@ -13,7 +14,7 @@ use memchr::memmem;
 
 use super::places::Place;
 use super::values::{is_distinctive, is_plain_name};
-use super::{MARK, MASK_START, Scanned, Secrets, scanner};
+use super::{MARK, MASK_START, Scanned, Secrets, files, scanner};
 use crate::util::sync::Locked;
 use crate::util::text;
 
@@ -38,6 +39,8 @@ struct State {
     /// Each mask that was given out, and its value.
     values: HashMap<String, String>,
     learned: HashSet<Arc<str>>,
+    /// The secret files whose values are among those.
+    files: HashSet<PathBuf>,
     /// The present question's inputs that hold a mask.
     inputs: Vec<Input>,
 }
@@ -82,6 +85,18 @@ impl Masks {
     /// A new question begins. Its answer gives back no secret of an earlier one.
     pub fn forget_inputs(&self) {
         self.state.locked().inputs.clear();
+    }
+
+    /// Looks from now on for the credentials in these secret files, which commands may be able to read.
+    pub(crate) fn learn_files(&self, files: Vec<PathBuf>) {
+        let mut state = self.state.locked();
+        for file in files {
+            if state.learned.len() < MOST_LEARNED && state.files.insert(file.clone()) {
+                state
+                    .learned
+                    .extend(files::values_in(&file).into_iter().map(Arc::from));
+            }
+        }
     }
 
     /// Where the secrets in `text` are, in order.
@@ -181,7 +196,7 @@ impl Masks {
 
     /// `new`, which is to go into a file that now holds `old`, with the values of that file's masks.
     pub fn restore_file<'a>(&self, new: &'a str, old: &str) -> Result<Cow<'a, str>> {
-        if !new.contains(MASK_START) && !new.contains(MARK) {
+        if self.mask_in(new).is_none() {
             return Ok(new.into());
         }
         let found = self.find(old);
@@ -222,21 +237,43 @@ impl Masks {
             }
         });
 
-        // A mask that was copied wrongly, or the mark that version 0.2 showed, must not replace a secret.
-        let stand_ins = |text: &str| text.matches(MASK_START).count() + text.matches(MARK).count();
-        let loses_a_secret = found
-            .iter()
-            .any(|secret| !restored.contains(&old[secret.clone()]));
-        if stand_ins(&restored) > stand_ins(old) && loses_a_secret {
+        Ok(restored.into())
+    }
+
+    /// `text`, which is only to be looked for in a file that holds `content`, with the values of that file's masks.
+    pub fn restore_to_match<'a>(&self, text: &'a str, content: &str) -> Cow<'a, str> {
+        let shapes: Vec<Range<usize>> = mask_shapes(text).collect();
+        if shapes.is_empty() {
+            return text.into();
+        }
+        let mut values = HashMap::new();
+        for secret in self.find(content) {
+            values.insert(self.mask_of(&content[secret.clone()]), &content[secret]);
+        }
+        let value_of = |shape: Range<usize>| {
+            let mask = &text[shape];
+            values.get(mask).copied().unwrap_or(mask).to_owned()
+        };
+        scanner::replaced(text, &shapes, value_of).into()
+    }
+
+    /// A mask that was copied wrongly, or the mark of a scrubbed text, must not take a secret's place in a file.
+    pub fn ensure_no_stand_in(&self, new: &str, old: &str) -> Result<()> {
+        let stand_ins = |text: &str| {
+            memmem::find_iter(text.as_bytes(), MASK_START).count()
+                + memmem::find_iter(text.as_bytes(), MARK).count()
+        };
+        if stand_ins(new) > stand_ins(old)
+            && self
+                .find(old)
+                .into_iter()
+                .any(|secret| !new.contains(&old[secret]))
+        {
             bail!(
                 "this would destroy a secret by writing a stand-in in its place; read the file and copy its masks exactly"
             );
         }
-        Ok(if masks.is_empty() {
-            new.into()
-        } else {
-            restored.into()
-        })
+        Ok(())
     }
 
     fn places_of_masks(&self, text: &str) -> HashMap<String, Vec<Range<usize>>> {

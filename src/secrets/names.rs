@@ -120,7 +120,7 @@ pub fn kind_of(name: &str) -> Option<Kind> {
 
 /// `SSH_KEY` and `AZURE_STORAGE_KEY` hold the key itself, where `storageKey` in code names a slot.
 fn looks_like_a_variable(name: &str, qualifier: &str) -> bool {
-    is_among(qualifier, "ssh storage project")
+    is_among(qualifier, "ssh storage project primary")
         && !name.bytes().any(|byte| byte.is_ascii_lowercase())
 }
 

@@ -78,7 +78,7 @@ pub fn is_distinctive(value: &str) -> bool {
         .windows(2)
         .any(|pair| pair[0].is_ascii_digit() && pair[1].is_ascii_alphabetic());
     let is_mixed = digit_in_a_word && value.contains(|c: char| c.is_ascii_uppercase());
-    has_letter && (has_symbol || digits >= 3 || is_mixed || (digits >= 2 && value.len() >= 12))
+    has_letter && (has_symbol || digits >= 2 || is_mixed)
 }
 
 /// Whether the literal `value` is a secret, after a name of this `kind`.

@@ -1,71 +1,10 @@
-//! The file tools, their limits, and undo.
+//! The file tools: reading, searching, editing, and writers that meet.
 
 use std::os::unix::fs::{PermissionsExt, symlink};
 
 use crate::support::*;
 
 const WRITE: &[&str] = &["--allow", "write"];
-
-#[test]
-fn following_the_notes_reads_a_whole_file() {
-    let home = Home::new();
-    let content = (0..6_000)
-        .map(|n| format!("line {n}\n"))
-        .collect::<String>()
-        + &"杭".repeat(40_000)
-        + "\nlast";
-    home.put("big.txt", &content);
-    let (mut arguments, mut whole) = (json!({"path": "big.txt"}), String::new());
-    for _ in 0..20 {
-        let page = home.tool("read_file", arguments.clone(), &[]);
-        let Some((text, note)) = page.split_once("\n[The file has") else {
-            whole += &page;
-            break;
-        };
-        let number = |name: &str| {
-            note.split_once(name)
-                .map(|(_, rest)| rest.split([' ', ']']).next().unwrap().to_owned())
-        };
-        whole.extend([
-            text,
-            if note.contains("skip_bytes") {
-                ""
-            } else {
-                "\n"
-            },
-        ]);
-        arguments = json!({"path": "big.txt", "offset": number("offset="), "skip_bytes": number("skip_bytes=").unwrap_or("0".into())});
-    }
-    assert!(whole == content);
-    has!(
-        home.tool(
-            "read_file",
-            json!({"path": "big.txt", "offset": 3, "limit": 2}),
-            &[]
-        ),
-        "line 2\nline 3\n[",
-        "offset=5"
-    );
-}
-
-#[test]
-fn awkward_files_get_plain_answers() {
-    let home = Home::new();
-    home.put("utf16.txt", *b"\xff\xfeh\0i\0");
-    home.put("blob", [0, 1, 2]);
-    home.put("empty", "");
-    home.shell("mkfifo pipe").exits(0);
-    for (path, answer) in [
-        ("utf16.txt", "hi"),
-        ("blob", "binary"),
-        ("empty", "empty"),
-        ("pipe", "not a regular file"),
-        (".", "list_files"),
-        ("no", "cannot open no"),
-    ] {
-        has!(home.tool("read_file", json!({"path": path}), &[]), answer);
-    }
-}
 
 #[test]
 fn listing_and_searching_skip_what_is_ignored_or_secret() {
@@ -159,9 +98,9 @@ fn each_path_needs_the_right_that_the_manual_gives() {
     ];
     for (tool, table) in [("read_file", &reads[..]), ("write_file", &writes)] {
         for (right, paths) in table {
-            paths
-                .split(' ')
-                .for_each(|path| assert_eq!(least(tool, path), *right, "{tool} {path}"));
+            for path in paths.split(' ') {
+                assert_eq!(least(tool, path), *right, "{tool} {path}");
+            }
         }
     }
     let probe = |old| {
@@ -222,167 +161,329 @@ fn a_file_that_changed_since_it_was_read_is_not_overwritten() {
     assert_eq!(home.read("a"), "the user's edit");
 }
 
+fn bytes_of(home: &Home, path: &str) -> Vec<u8> {
+    std::fs::read(home.work.join(path)).unwrap()
+}
+
+fn gbk(text: &str) -> Vec<u8> {
+    encoding_rs::GBK.encode(text).0.into_owned()
+}
+
+fn utf16(text: &str) -> Vec<u8> {
+    format!("\u{feff}{text}")
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect()
+}
+
 #[test]
-fn redaction_never_corrupts_a_file_and_undo_copies_no_secret() {
-    let mut home = Home::new();
-    let original = format!("key = {KEY}\nport = 1\n");
-    home.put("app.conf", &original);
-    has!(
-        home.model_calls(
-            "write_file",
-            json!({"path": "app.conf", "content": "key = [REDACTED]\nport = 2\n"}),
-            WRITE
+fn following_the_notes_reads_a_whole_file() {
+    let home = Home::new();
+    let content = (0..6_000)
+        .map(|n| format!("line {n}\n"))
+        .collect::<String>()
+        + &"杭".repeat(40_000)
+        + "\nlast";
+    home.put("big.txt", &content);
+    let mut arguments = json!({"path": "big.txt"});
+    let mut whole = String::new();
+    for _ in 0..20 {
+        let page = home.tool("read_file", arguments.clone(), &[]);
+        let Some((text, note)) = page.split_once("\n[The file has") else {
+            whole += &page;
+            break;
+        };
+        let number = |name: &str| {
+            Some(
+                note.split_once(name)?
+                    .1
+                    .split([' ', ']'])
+                    .next()?
+                    .to_owned(),
+            )
+        };
+        whole += text;
+        if !note.contains("skip_bytes") {
+            whole.push('\n');
+        }
+        arguments = json!({"path": "big.txt", "offset": number("offset="), "skip_bytes": number("skip_bytes=").unwrap_or("0".into())});
+    }
+    assert!(whole == content);
+    let read = |offset: usize| {
+        home.tool(
+            "read_file",
+            json!({"path": "big.txt", "offset": offset, "limit": 2}),
+            &[],
         )
-        .1,
-        "would destroy"
+    };
+    has!(read(3), "line 2\nline 3\n[", "offset=5");
+    has!(read(9_000), "ends at line 6002");
+}
+
+#[test]
+fn awkward_files_get_plain_answers() {
+    let home = Home::new();
+    home.put("utf16.txt", utf16("杭州 is far"));
+    home.put("holes.log", b"started\n\0\0\0\0ERROR disk\n");
+    home.put("blob", [0, 1, 2]);
+    home.put("empty", "");
+    home.shell("mkfifo pipe").exits(0);
+    let read = |path: &str| home.tool("read_file", json!({"path": path}), &[]);
+    assert_eq!(read("utf16.txt"), "杭州 is far");
+    assert_eq!(read("holes.log"), "started\n[4 NUL bytes]ERROR disk\n");
+    for (path, answer) in [
+        ("blob", "a binary file of 3 bytes"),
+        ("empty", "the file is empty"),
+        ("pipe", "not a regular file"),
+        (".", "list_files"),
+        ("no", "cannot open no"),
+    ] {
+        has!(read(path), answer);
+    }
+}
+
+#[test]
+fn a_wrong_path_gets_the_near_name() {
+    let home = Home::new();
+    for path in [
+        "第3季度报告.md",
+        "src/parser.rs",
+        "deep/er/config.yaml",
+        ".env.local",
+    ] {
+        home.put(path, "x");
+    }
+    let read = |path: &str| home.tool("read_file", json!({"path": path}), &[]);
+    has!(read("第 3 季度报告.md"), "`第3季度报告.md`");
+    has!(read("Src/parsre.rs"), "`src/parser.rs`");
+    has!(read("config.yaml"), "`deep/er/config.yaml`");
+    has!(read("deep/er/config.yml"), "`deep/er/config.yaml`");
+    has!(read("env.local"), !"Did you mean");
+    has!(read("unrelated.txt"), !"Did you mean");
+    has!(
+        home.tool("write_file", json!({"path": "d/", "content": ""}), WRITE),
+        "must name a file"
+    );
+}
+
+#[test]
+fn a_search_names_what_it_skipped() {
+    let home = Home::new();
+    let search = |arguments: Value| home.tool("search_files", arguments, &[]);
+    home.put("plain.txt", "nothing\n");
+    assert_eq!(search(json!({"pattern": "过热"})), "No matches.");
+
+    home.put(".gitignore", "*.out");
+    home.put("run.out", "过热\n");
+    home.put("motor.c", gbk("// 电机过热保护\n"));
+    home.put("blob", "\0\u{1}过热");
+    home.put(".env", "A=过热");
+    symlink("run.out", home.work.join("link")).unwrap();
+    has!(
+        search(json!({"pattern": "过热"})),
+        "motor.c (not UTF-8",
+        "blob (binary)",
+        "link (links",
+        "1 secret file",
+        ".gitignore"
+    );
+    assert_eq!(
+        search(json!({"pattern": "过热", "encoding": "gbk"})),
+        "motor.c:1: // 电机过热保护\n"
+    );
+    assert_eq!(
+        search(json!({"pattern": "过热", "path": "run.out"})),
+        "run.out:1: 过热\n"
+    );
+
+    home.put("app.log", b"started\n\0\0\0restarted\nERROR disk\n");
+    home.put("windows.log", utf16("ok\r\nERROR 磁盘\r\n"));
+    assert_eq!(
+        search(json!({"pattern": "ERROR"})),
+        "app.log:3: ERROR disk\nwindows.log:2: ERROR 磁盘\n"
+    );
+}
+
+#[test]
+fn a_gitignore_above_the_project_hides_nothing() {
+    let home = Home::new();
+    home.put("../.gitignore", "*\n");
+    home.put("main.py", "def main(): pass\n");
+    has!(home.tool("list_files", json!({}), &[]), "main.py");
+    home.put(".git/HEAD", "ref: refs/heads/main\n");
+    home.put(".gitignore", "*.log\n");
+    home.put("a.log", "def main\n");
+    assert_eq!(
+        home.tool("search_files", json!({"pattern": "def main"}), &[]),
+        "main.py:1: def main(): pass\n"
+    );
+}
+
+#[test]
+fn an_edit_replaces_one_match_or_all() {
+    let home = Home::new();
+    home.put("a", "x = x + 1\naaa\n");
+    let edit = |old: &str, all: bool| {
+        home.tool(
+            "edit_file",
+            json!({"path": "a", "old": old, "new": "$1\\", "all": all}),
+            WRITE,
+        )
+    };
+    has!(edit("x", false), "2 times", "`all`");
+    has!(edit("aa", false), "2 times");
+    has!(edit("x", true), "Changed a");
+    assert_eq!(home.read("a"), "$1\\ = $1\\ + 1\naaa\n");
+}
+
+#[test]
+fn a_file_keeps_its_encoding_unless_the_call_names_another() {
+    let home = Home::new();
+    home.put("a.c", gbk("// 读取温度\r\nint limit = 10;\r\n"));
+    let edit = |old: &str, new: &str, encoding: &str| {
+        home.tool(
+            "edit_file",
+            json!({"path": "a.c", "old": old, "new": new, "encoding": encoding}),
+            WRITE,
+        )
+    };
+    let write = |content: &str, encoding: &str| {
+        home.tool(
+            "write_file",
+            json!({"path": "a.c", "content": content, "encoding": encoding}),
+            WRITE,
+        )
+    };
+    has!(
+        home.tool("read_file", json!({"path": "a.c"}), &[]),
+        "not UTF-8",
+        "`encoding`"
+    );
+    has!(
+        home.tool("read_file", json!({"path": "a.c", "encoding": "gbk"}), &[]),
+        "读取温度",
+        !"UTF-8"
+    );
+
+    edit("10", "20", "");
+    has!(edit("int", "/* 新 */ int", ""), "not UTF-8");
+    has!(edit("int", "😀", "gbk"), "lacks a character");
+    has!(write("// 新\n", ""), "not UTF-8");
+    has!(write("// \u{fffd}\n", "utf-8"), "would destroy");
+    edit("温度", "湿度", "gbk");
+    assert_eq!(
+        bytes_of(&home, "a.c"),
+        gbk("// 读取湿度\r\nint limit = 20;\r\n")
+    );
+    write("// 新\n", "gbk");
+    assert_eq!(bytes_of(&home, "a.c"), gbk("// 新\r\n"));
+    has!(write("// 新\n", "utf-8"), "UTF-8");
+    assert_eq!(home.read("a.c"), "// 新\r\n");
+
+    home.put("a.c", utf16("one\r\n二\r\n"));
+    edit("one\n二", "1\n两", "");
+    assert_eq!(bytes_of(&home, "a.c"), utf16("1\r\n两\r\n"));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn an_edit_keeps_attributes_and_tells_of_a_hard_link() {
+    let home = Home::new();
+    let file = home.put("a", "one\n");
+    std::fs::hard_link(&file, home.work.join("b")).unwrap();
+    let has_attributes =
+        rustix::fs::setxattr(&file, "user.tag", b"red", rustix::fs::XattrFlags::empty()).is_ok();
+    has!(
+        home.tool(
+            "edit_file",
+            json!({"path": "a", "old": "one", "new": "two"}),
+            WRITE
+        ),
+        "hard link"
+    );
+    assert_eq!([home.read("a"), home.read("b")], ["two\n", "one\n"]);
+    assert_eq!(
+        rustix::fs::getxattr(&file, "user.tag", &mut [0_u8; 8][..]).is_ok(),
+        has_attributes
+    );
+    assert_eq!(home.work.read_dir().unwrap().count(), 2);
+}
+
+#[test]
+fn eight_runs_on_one_file_lose_no_edit() {
+    let home = Home::new();
+    let list = |mark: char| {
+        (0..8)
+            .map(|n| format!("[{mark}] task {n}\n"))
+            .collect::<String>()
+            + &"notes\n".repeat(5_000)
+    };
+    home.put("todo", list(' '));
+    let start = |n: usize| {
+        let edit =
+            json!({"path": "todo", "old": format!("[ ] task {n}"), "new": format!("[x] task {n}")});
+        home.start(&[
+            "tools",
+            "call",
+            "edit_file",
+            &edit.to_string(),
+            "--allow",
+            "write",
+        ])
+    };
+    let runs: Vec<_> = (0..8).map(start).collect();
+    for run in runs {
+        Run::of(run).exits(0);
+    }
+    assert!(home.read("todo") == list('x'));
+}
+
+#[test]
+fn a_rewrite_never_replaces_what_the_model_has_not_seen() {
+    let mut home = Home::new();
+    let session = ["--session", "s", "--allow", "write"];
+    home.put("a", "one\n");
+    home.ask([say("Hello.")], &["--session", "s", "Hello."])
+        .0
+        .exits(0);
+    // File times are as coarse as the system's tick.
+    std::thread::sleep(std::time::Duration::from_millis(30));
+    home.put("a", "one\nthe user's line\n");
+
+    let rewrite = json!({"path": "a", "content": "ONE\n"});
+    has!(
+        home.model_calls("write_file", rewrite.clone(), &session).1,
+        "read it"
     );
     home.model_calls(
         "edit_file",
-        json!({"path": "app.conf", "old": "port = 1", "new": "port = 2"}),
-        WRITE,
+        json!({"path": "a", "old": "one", "new": "1"}),
+        &session,
     );
-    assert_eq!(home.read("app.conf"), original.replace("= 1", "= 2"));
-    has!(home.stored(), !KEY);
-    home.run(&["undo"]).exits(0);
-    assert_eq!(home.read("app.conf"), original);
-}
-
-#[test]
-fn undo_goes_back_turn_by_turn_and_spares_the_users_edits() {
-    let mut home = Home::new();
-    home.put("a", "0");
-    let write = |path, content| ("write_file", json!({"path": path, "content": content}));
-    for turn in [
-        vec![write("a", "1")],
-        vec![
-            write("a", "2"),
-            write("d/e/b", "b"),
-            ("edit_file", json!({"path": "a", "old": "2", "new": "3"})),
-        ],
-    ] {
-        home.ask(
-            [calls(&turn), say("Done.")],
-            &["--session", "s", "--allow", "write", "Go."],
-        )
-        .0
-        .exits(0);
-    }
-    home.put("d/e/b", "mine");
-    has!(home.run(&["undo"]).exits(1).err, "nothing was undone");
-    assert_eq!(home.read("a"), "3");
-    home.put("d/e/b", "b");
     has!(
-        home.run(&["undo"]).exits(0).out,
-        "put back a",
-        "commands did is not undone"
+        home.model_calls("write_file", rewrite.clone(), &session).1,
+        "read it"
     );
-    assert!(home.read("a") == "1" && !home.work.join("d").exists());
-    home.run(&["undo", "s"]).exits(0);
-    assert_eq!(home.read("a"), "0");
-    has!(home.run(&["undo"]).exits(1).err, "nothing to undo");
+    assert_eq!(home.read("a"), "1\nthe user's line\n");
+    home.model_calls("read_file", json!({"path": "a"}), &session);
+    has!(
+        home.model_calls("write_file", rewrite, &session).1,
+        "Changed a"
+    );
 }
 
+#[cfg(target_os = "linux")]
 #[test]
-fn what_the_model_could_not_read_is_never_written_in_its_place() {
+fn a_file_that_the_models_own_command_made_can_be_rewritten_unread() {
     let mut home = Home::new();
-    home.put("a.py", format!("K = '{KEY}'"));
-    home.put("gbk", b"\xc4\xe3\xba\xc3 a");
-    let write = |path, content| call("write_file", json!({"path": path, "content": content}));
     let replies = [
-        call("read_file", json!({"path": "a.py"})),
-        write("b.py", "K = '[REDACTED]'"),
-        write("gbk", "\u{fffd} b"),
-        write("a.py", "gone"),
+        call("shell", json!({"command": "echo draft >main.rs"})),
+        call(
+            "write_file",
+            json!({"path": "main.rs", "content": "final\n"}),
+        ),
         say("Done."),
     ];
-    let results = home
-        .ask(replies, &["--allow", "write", "--session", "s", "Go."])
-        .1
-        .last()
-        .results();
-    assert!(results[1].contains("would destroy") && results[2].contains("not UTF-8"));
-    has!(
-        home.read("../home/agent/sessions/s.jsonl"),
-        r#""removed":"""#
-    );
-    home.run(&["undo"]).exits(0);
-    has!(home.read("a.py"), KEY);
-    home.run(&["sessions", "rm", "s"]).exits(0);
-    assert!(!home.data.join("sessions/s.undo").exists());
-}
-
-#[test]
-fn a_private_key_in_an_ordinary_file_is_hidden_from_pages_and_matches() {
-    let (home, line) = (Home::new(), "QUJD".repeat(16));
-    home.put(
-        "deploy.txt",
-        format!("-----BEGIN PRIVATE KEY-----\n{line}\n{line}\n-----END PRIVATE KEY-----\n"),
-    );
-    has!(
-        home.tool("read_file", json!({"path": "deploy.txt", "offset": 2}), &[]),
-        "[REDACTED]",
-        !"QUJD"
-    );
-    has!(
-        home.tool("search_files", json!({"pattern": "Q"}), &[]),
-        "[REDACTED]",
-        !"QUJD"
-    );
-}
-
-#[test]
-fn a_question_after_an_edit_does_not_stand_in_the_way_of_undo() {
-    let mut home = Home::new();
-    home.put("a", "0");
-    for content in ["1", "2"] {
-        home.model_calls(
-            "write_file",
-            json!({"path": "a", "content": content}),
-            &["--session", "s", "--allow", "write"],
-        );
-        home.ask(
-            [say("I changed a.")],
-            &["--session", "s", "What did you change?"],
-        )
-        .0
-        .exits(0);
-    }
-    for content in ["1", "0"] {
-        has!(home.run(&["undo"]).exits(1).err, "--earlier");
-        home.run(&["undo", "--earlier"]).exits(0);
-        assert_eq!(home.read("a"), content);
-    }
-    has!(home.run(&["undo"]).exits(1).err, "nothing to undo");
-}
-
-#[test]
-fn the_model_is_told_what_it_could_not_see() {
-    let home = Home::new();
-    home.put(".gitignore", "*.log");
-    home.put("a.log", b"ERR \xba\xbc\xd6\xdd\n");
-    has!(
-        home.tool("search_files", json!({"pattern": "ERR"}), &[]),
-        "No matches",
-        ".gitignore"
-    );
-    has!(
-        home.tool(
-            "search_files",
-            json!({"pattern": "ERR", "path": "a.log"}),
-            &[]
-        ),
-        "a.log:1"
-    );
-    has!(
-        home.tool("read_file", json!({"path": "a.log"}), &[]),
-        "not UTF-8"
-    );
-    has!(
-        home.tool(
-            "write_file",
-            json!({"path": "d/", "content": ""}),
-            &["--allow", "write"]
-        ),
-        "must name a file"
-    );
+    home.ask(replies, &["--allow", "all", "Go."]).0.exits(0);
+    assert_eq!(home.read("main.rs"), "final\n");
 }

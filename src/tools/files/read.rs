@@ -1,13 +1,19 @@
-//! `read_file`: a page of a file of any size, in bounded memory.
+//! `read_file`: a page of a text, or an image.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufReader, Read};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
+use encoding_rs::Encoding;
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde_json::{Value, json};
 
-use super::{path_of, regular_file, version};
+use super::encoding;
+use super::page::{Page, Position, Request};
+use super::paths::{path_of, regular_file};
+use crate::documents;
+use crate::sys;
 use crate::tool::{CallContext, Exposure, Output, Tool};
 use crate::tools::{number, parameters};
 use crate::types::effect::Effect;
@@ -18,8 +24,8 @@ use crate::workspace::real_path;
 const LARGEST_IMAGE: u64 = 10 << 20;
 /// Up to this size, reading takes less time than handing the work to another thread.
 const SMALL_FILE: u64 = 1 << 20;
-
-const NOT_UTF_8: &str = "\n[This is not UTF-8, so characters were lost. Convert it with a command, such as iconv -f gb18030]";
+/// How much of its start shows what kind a file is.
+const START: u64 = 8 << 10;
 
 pub struct ReadFile;
 
@@ -44,139 +50,156 @@ impl Tool for ReadFile {
 
     async fn call(&self, arguments: &Value, cx: &CallContext) -> Result<Output> {
         let path = real_path(&path_of(arguments, cx));
-        let meta = regular_file(&path, cx)?;
-        let file = File::open(&path)
-            .with_context(|| format!("cannot open {}", cx.workspace().relative(&path).display()))?;
-        let page = Page {
-            first_line: number(arguments, "offset").unwrap_or(1).max(1),
-            skip_bytes: number(arguments, "skip_bytes").unwrap_or(0),
-            lines: number(arguments, "limit")
-                .filter(|limit| *limit > 0)
-                .unwrap_or(usize::MAX),
-            bytes: cx.result_limit,
+        let name = cx.workspace().relative(&path).display().to_string();
+        // Commands have a /tmp of their own, which this process cannot reach by path.
+        let mut file = match cx.scope.sandbox.open_temporary(&path) {
+            Some(file) => file,
+            None => {
+                regular_file(&path, cx)?;
+                File::open(&path).with_context(|| format!("cannot open {name}"))?
+            }
         };
-        let size = meta.len();
-        let read = move || page.read(file, size);
-        let output = if size <= SMALL_FILE {
-            read()?
+        let metadata = file.metadata()?;
+        let mut start = Vec::new();
+        file.by_ref().take(START).read_to_end(&mut start)?;
+
+        let reading = Reading {
+            is_document: documents::is_document(&name, &start) && arguments["raw"] != true,
+            name,
+            size: metadata.len(),
+            encoding: encoding::named(arguments)?,
+            request: page_request(arguments, cx),
+            cx: cx.clone(),
+        };
+        let output = if reading.size <= SMALL_FILE && !reading.is_document {
+            reading.read(&start, file)?
         } else {
-            tokio::task::spawn_blocking(read).await??
+            tokio::task::spawn_blocking(move || reading.read(&start, file)).await??
         };
-        cx.scope.journal.note_seen(&path, version(&meta));
+        cx.scope
+            .journal
+            .note_seen(&path, sys::files::version(&metadata));
         Ok(output)
     }
 }
 
-struct Page {
-    first_line: usize,
-    /// Of the first line. The model hears of it only when a line is longer than a page.
-    skip_bytes: usize,
-    lines: usize,
-    bytes: usize,
+fn page_request(arguments: &Value, cx: &CallContext) -> Request {
+    Request {
+        start: Position {
+            line: number(arguments, "offset").unwrap_or(1).max(1),
+            byte: number(arguments, "skip_bytes").unwrap_or(0),
+        },
+        most_lines: match number(arguments, "limit") {
+            None | Some(0) => usize::MAX,
+            Some(limit) => limit,
+        },
+        most_bytes: cx.result_limit,
+    }
 }
 
-impl Page {
-    fn read(self, file: File, size: u64) -> Result<Output> {
-        let decoded = encoding_rs_io::DecodeReaderBytesBuilder::new()
+struct Reading {
+    name: String,
+    size: u64,
+    /// A PDF, a Word or Excel file, or a notebook, whose text has to be extracted.
+    is_document: bool,
+    encoding: Option<&'static Encoding>,
+    request: Request,
+    cx: CallContext,
+}
+
+impl Reading {
+    fn read(&self, start: &[u8], rest: File) -> Result<Output> {
+        let content = start.chain(rest);
+        if Image::from_bytes(start).is_some() {
+            return self.image(content);
+        }
+        if self.is_document {
+            return Ok(self.document(content)?.into());
+        }
+        let is_utf16 = Encoding::for_bom(start).is_some()
+            || self
+                .encoding
+                .is_some_and(|named| !named.is_ascii_compatible());
+        ensure!(
+            is_utf16 || !encoding::is_binary(start),
+            "this is a binary file of {} bytes, not text",
+            self.size
+        );
+        if start.is_empty() {
+            return Ok("(the file is empty)".to_owned().into());
+        }
+        let decoded = DecodeReaderBytesBuilder::new()
+            .encoding(self.encoding)
+            .bom_override(true)
             .utf8_passthru(true)
             .strip_bom(true)
-            .build(file);
-        let mut reader = BufReader::with_capacity(size.clamp(1_024, 65_536) as usize, decoded);
-        let mut bytes = Vec::new();
-        if self.first_line == 1 {
-            reader.by_ref().take(8_192).read_to_end(&mut bytes)?;
-            if Image::from_bytes(&bytes).is_some() {
-                ensure!(
-                    size <= LARGEST_IMAGE,
-                    "the image is over {} MB",
-                    LARGEST_IMAGE >> 20
-                );
-                reader.read_to_end(&mut bytes)?;
-                return Ok(Output {
-                    text: format!("An image of {size} bytes."),
-                    images: Image::from_bytes(&bytes).into_iter().collect(),
-                    keep: false,
-                });
-            }
-        }
-        let mut reader = BufReader::with_capacity(reader.capacity(), bytes.chain(reader));
-        let skipped = skip_lines(&mut reader, self.first_line - 1)?;
-        std::io::copy(
-            &mut reader.by_ref().take(self.skip_bytes as u64),
-            &mut std::io::sink(),
+            .build(content);
+        let capacity = self.size.clamp(1 << 10, 256 << 10) as usize;
+        let page = self.request.read(
+            BufReader::with_capacity(capacity, decoded),
+            &self.cx.scope.masks,
         )?;
-        let mut bytes = Vec::new();
-        reader.take(self.bytes as u64 + 1).read_to_end(&mut bytes)?;
-        match () {
-            () if bytes.contains(&0) => bail!("this is a binary file of {size} bytes, not text"),
-            () if bytes.is_empty() && self.first_line > 1 => {
-                bail!("the file ends at line {}", skipped + 1)
-            }
-            () if bytes.is_empty() => Ok("(the file is empty)".to_owned().into()),
-            () if str::from_utf8(&bytes).is_err_and(|error| error.error_len().is_some()) => {
-                Ok((self.cut(&bytes, size) + NOT_UTF_8).into())
-            }
-            () => Ok(self.cut(&bytes, size).into()),
-        }
+        Ok(with_notes(page, self.size).into())
     }
 
-    fn cut(&self, bytes: &[u8], size: u64) -> String {
-        let ends = memchr::memchr_iter(b'\n', bytes)
-            .take(self.lines)
-            .enumerate()
-            .last();
-        let (end, next) = match ends {
-            _ if bytes.len() <= self.bytes
-                && ends.is_none_or(|(index, end)| {
-                    index + 1 < self.lines || end + 1 == bytes.len()
-                }) =>
-            {
-                return String::from_utf8_lossy(bytes).into_owned();
-            }
-            Some((index, end)) => (end, format!("offset={}", self.first_line + index + 1)),
-            None => {
-                // After a whole word if there is one near: half a key would not be recognised as a secret.
-                let near = self.bytes - 300..=self.bytes;
-                let between_words = near.clone().rfind(|at| {
-                    bytes[*at].is_ascii()
-                        && !bytes[*at].is_ascii_alphanumeric()
-                        && !b"-_".contains(&bytes[*at])
-                });
-                let end = between_words
-                    .or(near.clone().rfind(|at| bytes[*at] & 0xc0 != 0x80))
-                    .unwrap_or(self.bytes);
-                (
-                    end,
-                    format!(
-                        "offset={} and skip_bytes={}",
-                        self.first_line,
-                        self.skip_bytes + end
-                    ),
-                )
-            }
-        };
-        format!(
-            "{}\n[The file has {size} bytes. For more, call again with {next}]",
-            String::from_utf8_lossy(&bytes[..end])
-        )
+    fn image(&self, mut content: impl Read) -> Result<Output> {
+        ensure!(
+            self.size <= LARGEST_IMAGE,
+            "the image is over {} MB",
+            LARGEST_IMAGE >> 20
+        );
+        let mut bytes = Vec::new();
+        content.read_to_end(&mut bytes)?;
+        Ok(Output {
+            text: format!("An image of {} bytes.", self.size),
+            images: Image::from_bytes(&bytes).into_iter().collect(),
+            keep: false,
+        })
+    }
+
+    fn document(&self, content: impl Read) -> Result<String> {
+        let bytes = documents::read_bytes(content, &self.name)?;
+        let document = documents::read(bytes, &self.name, None)?;
+        let page = self
+            .request
+            .read(document.text.as_bytes(), &self.cx.scope.masks)?;
+        let mut text = with_notes(page, document.text.len() as u64);
+        for warning in &document.warnings {
+            self.cx.warn(warning);
+            text += &format!("\n[{warning}]");
+        }
+        if self.name.ends_with(".ipynb") && self.request.start.line == 1 {
+            text += "\n[To edit it, read its JSON with raw=true]";
+        }
+        Ok(text)
     }
 }
 
-/// Returns how many lines there were to skip.
-fn skip_lines(reader: &mut impl BufRead, lines: usize) -> Result<usize> {
-    let mut skipped = 0;
-    while skipped < lines {
-        let block = reader.fill_buf()?;
-        if block.is_empty() {
-            break;
-        }
-        let found = memchr::memchr_iter(b'\n', block).count();
-        let last = (found >= lines - skipped)
-            .then(|| memchr::memchr_iter(b'\n', block).nth(lines - skipped - 1))
-            .flatten();
-        let used = last.map_or(block.len(), |end| end + 1);
-        skipped += found.min(lines - skipped);
-        reader.consume(used);
+/// The page, and then what the model needs to know to read on.
+fn with_notes(page: Page, size: u64) -> String {
+    let mut text = encoding::without_holes(&page.text);
+    let mut notes = Vec::new();
+    if let Some(Position { line, byte }) = page.next {
+        let within_line = if byte > 0 {
+            format!(" and skip_bytes={byte}")
+        } else {
+            String::new()
+        };
+        notes.push(format!(
+            "The file has {size} bytes. For more, call again with offset={line}{within_line}"
+        ));
     }
-    Ok(skipped)
+    if page.is_lossy {
+        notes.push(format!(
+            "This is not UTF-8, so characters were lost; {}",
+            encoding::NAME_IT
+        ));
+    }
+    for note in notes {
+        if !text.ends_with('\n') {
+            text.push('\n');
+        }
+        text += &format!("[{note}]");
+    }
+    text
 }

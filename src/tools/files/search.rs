@@ -1,64 +1,31 @@
-//! `list_files` and `search_files`, on ripgrep's libraries. They skip what git ignores, links and secrets.
+//! `search_files`, on ripgrep's libraries.
 
-use std::io::Read;
-use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
-use globset::{GlobBuilder, GlobMatcher};
-use grep_regex::RegexMatcherBuilder;
-use grep_searcher::{BinaryDetection, SearcherBuilder, sinks};
-use ignore::{DirEntry, WalkBuilder, WalkState};
+use encoding_rs::Encoding;
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use grep_regex::{RegexMatcher, RegexMatcherBuilder};
+use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder};
+use ignore::DirEntry;
 use serde_json::{Value, json};
-use tokio_util::sync::CancellationToken;
 
-use super::path_of;
-use crate::secrets::{self, Secrets};
+use super::encoding;
+use super::matches::{CONTEXT_LINES, Matches};
+use super::paths::path_of;
+use super::walk::{Skip, Visit, Walk};
+use crate::secrets::Masks;
 use crate::tool::{CallContext, Exposure, Output, Tool};
-use crate::tools::{self, optional_text, parameters};
+use crate::tools::{parameters, text};
 use crate::types::effect::Effect;
 use crate::types::model::ToolSpec;
-use crate::util::sync::Locked;
-use crate::util::text;
-use crate::workspace::real_path;
 
-const LONGEST_MATCH: usize = 300;
 /// A longer line ends the search of its file.
 const LINE_MEMORY: usize = 128 << 20;
-
-pub struct ListFiles;
-
-#[async_trait]
-impl Tool for ListFiles {
-    fn spec(&self) -> ToolSpec {
-        let description = "List a folder, or find files under it by a glob.";
-        ToolSpec::new(
-            "list_files",
-            description,
-            parameters(json!({"path": "string", "glob": "string"}), &[]),
-        )
-    }
-
-    fn exposure(&self) -> Exposure {
-        Exposure::Basic
-    }
-
-    fn effect(&self, arguments: &Value, cx: &CallContext) -> Result<Effect> {
-        Ok(Effect::Read(path_of(arguments, cx)))
-    }
-
-    async fn call(&self, arguments: &Value, cx: &CallContext) -> Result<Output> {
-        let walk = Walk::new(arguments, cx)?;
-        let depth = walk.glob.is_none().then_some(1);
-        let line = |entry: &DirEntry, shown: &Path, _| {
-            let is_dir = entry.file_type().is_some_and(|kind| kind.is_dir());
-            (entry.depth() > 0 || !is_dir)
-                .then(|| format!("{}{}\n", shown.display(), if is_dir { "/" } else { "" }))
-        };
-        walk.run(depth, "No files found.", move || line).await
-    }
-}
 
 pub struct SearchFiles;
 
@@ -82,202 +49,121 @@ impl Tool for SearchFiles {
     }
 
     async fn call(&self, arguments: &Value, cx: &CallContext) -> Result<Output> {
-        let mut builder = RegexMatcherBuilder::new();
-        let matcher = builder
+        let pattern = text(arguments, "pattern")?;
+        let matcher = RegexMatcherBuilder::new()
             .case_smart(true)
             .multi_line(true)
             .crlf(true)
             .line_terminator(Some(b'\n'))
-            .build(tools::text(arguments, "pattern")?);
-        let matcher = matcher
+            .build(pattern)
             .context("the pattern is not a valid regex; escape characters such as ( [ * with \\")?;
-        let secrets = cx.scope.secrets.clone();
-        let for_each_thread = move || {
-            let (matcher, secrets) = (matcher.clone(), secrets.clone());
+        let search = Search {
+            matcher,
+            is_ascii: pattern.is_ascii(),
+            encoding: encoding::named(arguments)?,
+            masks: cx.scope.masks.clone(),
+            room: cx.result_limit,
+        };
+        let new_visitor = move || {
+            let search = search.clone();
             let mut searcher = SearcherBuilder::new()
-                .binary_detection(BinaryDetection::quit(0))
+                .before_context(CONTEXT_LINES)
+                .after_context(CONTEXT_LINES)
                 .heap_limit(Some(LINE_MEMORY))
                 .build();
-            move |entry: &DirEntry, shown: &Path, room: usize| {
-                entry.file_type().filter(|kind| kind.is_file())?;
-                let mut found = String::new();
-                let holds_key = std::cell::LazyCell::new(|| holds_private_key(entry.path()));
-                let each_line = sinks::Lossy(|number, line| {
-                    // A match comes without the lines around it, by which a private key is known.
-                    let is_key = line.trim().len() >= 16
-                        && line
-                            .trim()
-                            .bytes()
-                            .all(|b| b.is_ascii_alphanumeric() || b"+/=".contains(&b))
-                        && *holds_key;
-                    let line = if is_key { secrets::MARK } else { line };
-                    found += &format!(
-                        "{}:{number}: {}\n",
-                        shown.display(),
-                        excerpt(line, &matcher, &secrets)
-                    );
-                    Ok(found.len() <= room)
-                });
-                if let Err(error) = searcher.search_path(&matcher, entry.path(), each_line) {
-                    found += &format!("{}: not searched to its end: {error}\n", shown.display());
-                }
-                Some(found).filter(|found| !found.is_empty())
-            }
+            move |entry: &DirEntry, shown: &Path| search.visit(&mut searcher, entry, shown)
         };
-        Walk::new(arguments, cx)?
-            .run(None, "No matches.", for_each_thread)
-            .await
+        let walk = Walk::new(arguments, cx)?;
+        Ok(walk.run(None, "No matches", new_visitor).await?.into())
     }
 }
 
-fn holds_private_key(path: &Path) -> bool {
-    let mut start = Vec::new();
-    let _ = std::fs::File::open(path).and_then(|file| file.take(1 << 20).read_to_end(&mut start));
-    memchr::memmem::find(&start, b"PRIVATE KEY-----").is_some()
+#[derive(Clone)]
+struct Search {
+    matcher: RegexMatcher,
+    /// An ASCII pattern is found in GBK or Latin-1 as well as in UTF-8.
+    is_ascii: bool,
+    /// Of the files that are not UTF-8.
+    encoding: Option<&'static Encoding>,
+    masks: Arc<Masks>,
+    room: usize,
 }
 
-/// The part of a long line where the match is.
-fn excerpt(line: &str, matcher: &grep_regex::RegexMatcher, secrets: &Secrets) -> String {
-    use grep_matcher::Matcher;
-    if line.len() <= LONGEST_MATCH {
-        return line.trim_end().to_owned();
+impl Search {
+    fn visit(&self, searcher: &mut Searcher, entry: &DirEntry, shown: &Path) -> Visit {
+        if entry.path_is_symlink() {
+            return skipped(Skip::Link);
+        }
+        if !entry.file_type().is_some_and(|kind| kind.is_file()) {
+            return Visit::default();
+        }
+        self.search_file(searcher, entry.path(), shown)
+            .unwrap_or_else(|error| {
+                log::debug!("cannot search {}: {error}", shown.display());
+                skipped(Skip::Unreadable)
+            })
     }
-    // Before the cut: half a key would not be recognised as a secret.
-    let line = secrets.scrub(line.trim_end());
-    let start = matcher
-        .find(line.as_bytes())
-        .ok()
-        .flatten()
-        .map_or(0, |found| found.start());
-    format!(
-        "…{}…",
-        text::head(
-            &line[line.floor_char_boundary(start.saturating_sub(LONGEST_MATCH / 3))..],
-            LONGEST_MATCH
-        )
-    )
-}
 
-struct Walk {
-    root: PathBuf,
-    glob: Option<GlobMatcher>,
-    cx: CallContext,
-}
+    fn search_file(&self, searcher: &mut Searcher, path: &Path, shown: &Path) -> io::Result<Visit> {
+        let mut matches = Matches::new(shown, &self.matcher, &self.masks, self.room);
+        searcher.set_binary_detection(BinaryDetection::quit(0));
+        searcher.search_path(&self.matcher, path, &mut matches)?;
 
-impl Walk {
-    fn new(arguments: &Value, cx: &CallContext) -> Result<Self> {
-        let root = real_path(&path_of(arguments, cx));
-        root.metadata()
-            .with_context(|| format!("cannot open {}", cx.workspace().relative(&root).display()))?;
-        let compile = |glob: &str| {
-            // As in .gitignore, a bare name matches at any depth.
-            let glob = if glob.contains('/') {
-                glob.trim_start_matches("./").to_owned()
+        let has_nul = matches.saw_nul;
+        if has_nul && is_binary(path)? {
+            return Ok(skipped(Skip::Binary));
+        }
+        let encoding_matters = !self.is_ascii || self.encoding.is_some();
+        let is_other_encoding = encoding_matters && !is_unicode(path)?;
+        if has_nul || (is_other_encoding && self.encoding.is_some()) {
+            let encoding = if is_other_encoding {
+                self.encoding
             } else {
-                format!("**/{glob}")
+                None
             };
-            GlobBuilder::new(&glob)
-                .literal_separator(true)
-                .build()
-                .map(|glob| glob.compile_matcher())
-        };
-        Ok(Self {
-            root,
-            glob: optional_text(arguments, "glob").map(compile).transpose()?,
-            cx: cx.clone(),
+            let decoded = DecodeReaderBytesBuilder::new()
+                .encoding(encoding)
+                .build(File::open(path)?);
+            matches = Matches::new(shown, &self.matcher, &self.masks, self.room);
+            searcher.set_binary_detection(BinaryDetection::none());
+            searcher.search_reader(&self.matcher, decoded, &mut matches)?;
+        }
+        let lines = matches.into_lines();
+        let may_hide_a_match = is_other_encoding && self.encoding.is_none() && lines.is_empty();
+        Ok(Visit {
+            lines,
+            skip: may_hide_a_match.then_some(Skip::NotUtf8),
         })
     }
+}
 
-    /// Walks on all cores. `describe` gives the lines for an entry, from its shown path and the room that there is.
-    async fn run<D>(
-        self,
-        depth: Option<usize>,
-        if_none: &'static str,
-        describe: impl Fn() -> D + Send + 'static,
-    ) -> Result<Output>
-    where
-        D: FnMut(&DirEntry, &Path, usize) -> Option<String> + Send,
-    {
-        let stop = CancellationToken::new();
-        let _stop_when_dropped = stop.clone().drop_guard();
-        let (room, skips) = (
-            self.cx.result_limit,
-            self.root.is_dir() && self.cx.workspace().root.join(".gitignore").exists(),
-        );
-        let mut found =
-            tokio::task::spawn_blocking(move || self.collect(depth, describe, &stop)).await?;
-        found.sort_by(|a, b| a.split(':').next().cmp(&b.split(':').next()));
-        Ok(match found.concat() {
-            all if all.is_empty() && skips => {
-                format!(
-                    "{if_none} What .gitignore names was skipped; give it as `path` to look there."
-                )
-            }
-            all if all.is_empty() => if_none.to_owned(),
-            all if all.len() <= room => all,
-            all => {
-                let whole_lines = text::head(&all, room)
-                    .rsplit_once('\n')
-                    .map_or("", |(lines, _)| lines);
-                format!("{whole_lines}\n[There are more. Narrow the path, the glob or the pattern]")
-            }
+fn skipped(skip: Skip) -> Visit {
+    Visit {
+        lines: String::new(),
+        skip: Some(skip),
+    }
+}
+
+fn is_binary(path: &Path) -> io::Result<bool> {
+    let mut start = Vec::new();
+    File::open(path)?.take(8 << 10).read_to_end(&mut start)?;
+    Ok(encoding::is_binary(&start))
+}
+
+/// Whether the whole file is UTF-8, or has a byte order mark.
+fn is_unicode(path: &Path) -> io::Result<bool> {
+    let mut reader = BufReader::with_capacity(64 << 10, File::open(path)?);
+    if Encoding::for_bom(reader.fill_buf()?).is_some() {
+        return Ok(true);
+    }
+    let mut pending = Vec::new();
+    while reader.by_ref().take(64 << 10).read_to_end(&mut pending)? > 0 {
+        match str::from_utf8(&pending) {
+            Ok(_) => pending.clear(),
+            // The block ends inside a character.
+            Err(error) if error.error_len().is_none() => drop(pending.drain(..error.valid_up_to())),
+            Err(_) => return Ok(false),
         }
-        .into())
     }
-
-    fn collect<D>(
-        &self,
-        depth: Option<usize>,
-        describe: impl Fn() -> D,
-        stop: &CancellationToken,
-    ) -> Vec<String>
-    where
-        D: FnMut(&DirEntry, &Path, usize) -> Option<String> + Send,
-    {
-        let (workspace, sees_secrets) = (
-            self.cx.scope.workspace.clone(),
-            self.cx.scope.has(&crate::types::rights::Right::All),
-        );
-        let mut builder = WalkBuilder::new(&self.root);
-        builder.hidden(false).require_git(false).max_depth(depth);
-        builder.filter_entry(move |entry| {
-            entry.file_name() != ".git"
-                && (sees_secrets || !workspace.is_secret_entry(entry.path()))
-        });
-        let (found, room) = (Mutex::new((Vec::new(), 0)), self.cx.result_limit);
-        builder.build_parallel().run(|| {
-            let (mut describe, found) = (describe(), &found);
-            Box::new(move |entry| {
-                let wanted = |entry: &DirEntry| {
-                    let within = |glob: &GlobMatcher| {
-                        glob.is_match(
-                            entry
-                                .path()
-                                .strip_prefix(&self.root)
-                                .unwrap_or(entry.path()),
-                        )
-                    };
-                    self.glob.as_ref().is_none_or(|glob| {
-                        within(glob) || glob.is_match(self.cx.workspace().relative(entry.path()))
-                    })
-                };
-                if let Some(lines) = entry.ok().filter(wanted).and_then(|entry| {
-                    describe(&entry, self.cx.workspace().relative(entry.path()), room)
-                }) {
-                    let (all, size) = &mut *found.locked();
-                    *size += lines.len();
-                    all.push(lines);
-                    if *size > room {
-                        return WalkState::Quit;
-                    }
-                }
-                if stop.is_cancelled() {
-                    WalkState::Quit
-                } else {
-                    WalkState::Continue
-                }
-            })
-        });
-        std::mem::take(&mut found.locked().0)
-    }
+    Ok(pending.is_empty())
 }
