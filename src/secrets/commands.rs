@@ -1,4 +1,4 @@
-//! Passwords that a command takes after a short option or a keyword, as scripts, `ps` and shell history show them.
+//! Passwords that have no name, and are known by their place in a command or a call.
 
 use std::ops::Range;
 
@@ -20,8 +20,21 @@ const OPTIONS: &[(&str, &str)] = &[
     ("sqlcmd ", "-P "),
     ("ldap", " -w "),
     ("mosquitto_", " -P "),
+    ("zip ", "-P "),
+    ("ipmitool ", "-P "),
     ("IDENTIFIED ", "BY "),
     ("identified ", "by "),
+];
+
+/// Calls whose last argument is a password, after the user's name.
+const LOGINS: &[&str] = &[
+    "login(",
+    "uth(",
+    "auth=(",
+    "redential(",
+    "redentials(",
+    "getConnection(",
+    "WiFi.begin(",
 ];
 
 pub fn find(text: &str, found: &mut Vec<Range<usize>>) {
@@ -55,6 +68,11 @@ pub fn find(text: &str, found: &mut Vec<Range<usize>>) {
             }
         }
     }
+    for function in LOGINS {
+        for at in memmem::find_iter(text.as_bytes(), function) {
+            found.extend(last_argument(text, at + function.len()));
+        }
+    }
     for at in memmem::find_iter(text.as_bytes(), "Bearer ") {
         let start = at + "Bearer ".len();
         let end = run_end(text, start, |byte| {
@@ -65,6 +83,20 @@ pub fn find(text: &str, found: &mut Vec<Range<usize>>) {
             found.push(start..start + token.len());
         }
     }
+}
+
+/// The string that ends a call with several arguments, which begin at `start`.
+fn last_argument(text: &str, start: usize) -> Option<Range<usize>> {
+    let line = ahead(text, start, 300).split('\n').next()?;
+    let end = line.find("\")").or_else(|| line.find("')"))?;
+    let opening = line[..end].rfind(&line[end..=end])?;
+    let password = &line[opening + 1..end];
+    let follows_another =
+        line[..opening].trim_end().ends_with(',') && !line[..opening].contains(')');
+    let is_password = values::is_distinctive(password)
+        && !values::is_worded_name(password)
+        && !is_placeholder(password);
+    (follows_another && is_password).then_some(start + opening + 1..start + end)
 }
 
 /// The word after `option`, in each command that runs `program`.

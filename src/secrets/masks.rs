@@ -333,3 +333,32 @@ fn mask_shapes(text: &str) -> impl Iterator<Item = Range<usize>> {
             .then_some(start..start + MASK_LENGTH)
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    /// Text that is dense with what the rules look for.
+    fn text() -> impl Strategy<Value = String> {
+        let piece = prop_oneof![
+            "(password|API_KEY|token|密码|Cookie|value|kind: Secret|mysql -p|Bearer|login\\(|://|@tcp\\()",
+            "-----(BEGIN|END) PRIVATE KEY-----",
+            "[ \n=:\"'\\\\,;(){}<>|@$杭]{1,3}",
+            "[A-Za-z0-9]{1,50}",
+        ];
+        prop::collection::vec(piece, 0..30).prop_map(|pieces| pieces.concat())
+    }
+
+    proptest! {
+        #![proptest_config(crate::util::testing::config())]
+
+        #[test]
+        fn what_is_masked_comes_back_whole_into_its_file(text in text()) {
+            let new_masks = || Masks::new(Arc::default(), 7, false);
+            let masked = new_masks().scan(text.clone());
+            prop_assert_eq!(new_masks().restore_file(&masked, &text).unwrap(), text);
+        }
+    }
+}

@@ -2,7 +2,8 @@
 //!
 //! One scanner finds them. [`Masks`] gives each a mask that can be turned back, where text enters a
 //! conversation, and [`Scanned`] is the proof that it did. [`Secrets::scrub`] removes them for good from errors
-//! and traces. The rules are in one file each: `formats`, `private_keys`, `assignments`, `urls` and `commands`.
+//! and traces. The rules are in one file each: `formats`, `private_keys`, `assignments`, `tables`, `urls` and
+//! `commands`.
 
 mod assignments;
 mod commands;
@@ -14,6 +15,7 @@ mod places;
 mod private_keys;
 mod scanned;
 mod scanner;
+mod tables;
 mod urls;
 mod values;
 mod words;

@@ -45,7 +45,7 @@ const BEFORE_KEY: &str = "api secret private priv access app application auth ma
 
 /// Keys and tokens that are public or that look something up. A model must be able to pass a cursor on.
 const HARMLESS_BEFORE: &str = "public pub publishable site host primary foreign sort partition row \
-    cache routing object project idempotency next page prev previous continuation pagination cursor \
+    cache object project idempotency next page prev previous continuation pagination cursor \
     sync resume cancel cancellation eos bos pad unk mask sep cls start end stop max min gpg pgp ssh \
     existing pull tls issue parent unique lookup hash group dedup storage";
 

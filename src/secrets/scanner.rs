@@ -5,7 +5,7 @@ use std::ops::Range;
 use aho_corasick::AhoCorasick;
 use memchr::memmem;
 
-use super::{assignments, commands, formats, names, private_keys, urls};
+use super::{assignments, commands, formats, names, private_keys, tables, urls};
 
 /// Secrets that show by their format or by what introduces them. They may overlap, and are in no order.
 pub fn by_shape(text: &str) -> Vec<Range<usize>> {
@@ -14,10 +14,15 @@ pub fn by_shape(text: &str) -> Vec<Range<usize>> {
     formats::find(text, &mut found);
     urls::find(text, &mut found);
     commands::find(text, &mut found);
-    let mut done = 0;
+    tables::find_kubernetes_data(text, &mut found);
+    let mut names_done = 0;
+    let mut tables_done = 0;
     for at in name_stems(text) {
-        if at >= done {
-            done = assignments::find_at(text, at, &mut found);
+        if at >= names_done {
+            names_done = assignments::find_at(text, at, &mut found);
+        }
+        if at >= tables_done {
+            tables_done = tables::find_columns(text, at, &mut found);
         }
     }
     found

@@ -61,6 +61,15 @@ fn is_worded(value: &str) -> bool {
     has_breaks && in_words * 100 >= in_all * 65
 }
 
+/// A name of a setting or a path to one, such as `prod/db-password-2`.
+pub fn is_worded_name(value: &str) -> bool {
+    let has_number = words(value)
+        .iter()
+        .any(|word| word.len() > 2 && word.parse::<u64>().is_ok());
+    let is_separated = value.contains(['_', '.', '/', ' ', '-', ':', '\\', '{']);
+    !looks_random(value) && !has_number && (is_separated || is_plain_name(value))
+}
+
 /// Whether `value` could not be an ordinary word, number or name, so that it is safe to look for anywhere.
 pub fn is_distinctive(value: &str) -> bool {
     if value.len() < 8 {

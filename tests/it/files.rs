@@ -127,7 +127,7 @@ fn writing_keeps_the_mode_the_bom_and_the_line_endings() {
     };
     edit("one\ntwo", "1\n2");
     has!(edit("same", ""), "lines 3 and 4");
-    has!(edit("  2\nother", ""), "not in the file", "line 2");
+    has!(edit("  2\nother", ""), "not in the file", "line 3");
     assert_eq!(home.read("run.sh"), "\u{feff}1\r\n2\r\nsame\r\nsame\r\n");
     home.tool(
         "write_file",
