@@ -62,7 +62,7 @@ impl Masks {
         }
     }
 
-    /// `text` with a mask in the place of each secret. Scanning it again changes nothing.
+    /// `text` with a mask in the place of each secret.  Masks that it has already stay as they are.
     pub fn scan(&self, text: String) -> Scanned {
         let found = self.find(&text);
         if found.is_empty() {

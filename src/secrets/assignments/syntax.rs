@@ -10,6 +10,8 @@ use crate::secrets::words::{
 /// How far a value is followed. Session tokens, the longest, have a few thousand characters.
 pub const LONGEST_VALUE: usize = 16 << 10;
 
+const LONGEST_PASSWORD: usize = 128;
+
 /// What stands between a name and its value.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Link {
@@ -241,7 +243,7 @@ impl<'a> Assignment<'a> {
     }
 
     pub fn bare_value_at(&self, start: usize) -> Option<Value> {
-        let near = ahead(self.text, start, LONGEST_VALUE);
+        let near = ahead(self.text, start, reach(self.text, start));
         let in_query = self.is_in_a_query();
         let in_braces = self.is_a_shell_default();
         let ends_at = |(at, byte): &(usize, u8)| match byte {
@@ -303,6 +305,13 @@ impl<'a> Assignment<'a> {
         let is_a_place = before.ends_with(':') || mark.ends_with(|c: char| c.is_ascii_digit());
         mark.is_empty() || mark == "#" || (is_a_place && !mark.contains(' '))
     }
+}
+
+/// How far a value without quotes may go. Only one unbroken token is longer than a password, so a long line
+/// full of names is not read again for each of them.
+fn reach(text: &str, start: usize) -> usize {
+    let is_in_token = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.+/%~".contains(&byte);
+    run_end(ahead(text, start, LONGEST_VALUE), 0, is_in_token) + LONGEST_PASSWORD
 }
 
 /// Whether `rest` begins with `name=`, as the next part of a query or a connection string does.

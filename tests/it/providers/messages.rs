@@ -174,9 +174,7 @@ fn a_trace_rebuilds_the_request_and_the_session_holds_no_key() {
     ));
     home.run(&["ask", "--effort", "low", "Go."]).exits(0);
     has!(
-        home.run(&["trace", "--request", "2", "--json"])
-            .exits(0)
-            .out,
+        home.run(&["trace", "--request", "2", "--json"]).exits(0).out,
         endpoint.last().text
     );
     has!(home.stored(), !KEY);
