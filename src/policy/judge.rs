@@ -4,7 +4,7 @@ use std::path::Path;
 
 use reqwest::Url;
 
-use crate::sandbox::Access;
+use crate::sandbox::{self, Access};
 use crate::session::scope::Scope;
 use crate::types::context::Context;
 use crate::types::effect::Effect;
@@ -24,7 +24,7 @@ pub enum Verdict {
 pub fn access(approved: &[Right], scope: &Scope, run: &Context) -> Access {
     let mut rights = scope.rights();
     rights.extend(approved.iter().cloned());
-    let access = Access::from(&rights);
+    let access = access_from(&rights);
     if !run.look_only {
         return access;
     }
@@ -33,6 +33,27 @@ pub fn access(approved: &[Right], scope: &Scope, run: &Context) -> Access {
         secrets: access.secrets,
         ..Access::default()
     }
+}
+
+fn access_from(rights: &Rights) -> Access {
+    let mut access = Access {
+        read: rights.has(&Right::Read),
+        write: rights.has(&Right::Write),
+        net: rights.has(&Right::Net),
+        hosts: Vec::new(),
+        // `all` opens secret files, but the variables stay out unless `secrets` is named too.
+        secrets: rights.names(&Right::Secrets),
+        all: rights.has(&Right::All),
+    };
+    if !access.net {
+        for host in rights.hosts() {
+            access.hosts.push(sandbox::Host {
+                name: host.name.clone(),
+                port: host.port,
+            });
+        }
+    }
+    access
 }
 
 /// Whether the call changes nothing, so that it may run beside others, early, and twice.
@@ -141,7 +162,9 @@ fn rights_needed(tool: &str, effect: &Effect, scope: &Scope, run: &Context) -> N
 fn to_read(written: &Path, scope: &Scope) -> Needs {
     let workspace = &scope.workspace;
     let path = real_path(written);
-    if scope.sandbox.is_scratch(&path) {
+    // A file in the commands' own /tmp, unless the machine has one of that name too.
+    let is_temporary = || !path.exists() && scope.sandbox.open_temporary(written).is_some();
+    if scope.sandbox.is_scratch(&path) || is_temporary() {
         NOTHING
     } else if path.starts_with(workspace.scratch_parent()) {
         // Another session's, and perhaps another user's.
@@ -176,6 +199,10 @@ fn to_write(path: &Path, scope: &Scope) -> Needs {
 
 fn to_fetch(url: &Url, private: bool, asked_for: &Url, scope: &Scope) -> Needs {
     let state = scope.journal.state();
+    // A search result may be fetched, but it must not open a private address.
+    if state.was_found(asked_for) && !private {
+        return NOTHING;
+    }
     // The model has no say in where a typed URL redirects, but a server may not steer us inward.
     let stays_where_named = url.origin() == asked_for.origin() || state.allows(url);
     if state.allows(asked_for) && (!private || stays_where_named) {

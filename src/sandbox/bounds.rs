@@ -13,6 +13,7 @@ use crate::sys::process::{Memory, descendants, free_space, own_memory_of, space_
 pub const MOST_PROCESSES: usize = 4_096;
 const FIRST_LOOK: Duration = Duration::from_millis(5);
 const BETWEEN_LOOKS: Duration = Duration::from_millis(250);
+const FASTEST_BYTES_A_MS: u64 = 8 << 20;
 /// Of a disk, a command leaves this much free, or half of what it found.
 const RESERVE: u64 = 1 << 30;
 
@@ -48,8 +49,13 @@ pub async fn exceeded(session: Option<&Session>, reaper: u32) -> String {
             }
         }
         // A disk that is nearly full can fill between two looks.
-        let is_tight = folders.iter().any(|folder| folder.free < 2 * RESERVE);
-        pause = if is_tight { FIRST_LOOK } else { BETWEEN_LOOKS };
+        let least_free = folders
+            .iter()
+            .map(|folder| folder.free)
+            .min()
+            .unwrap_or(u64::MAX);
+        pause =
+            Duration::from_millis(least_free / FASTEST_BYTES_A_MS).clamp(FIRST_LOOK, BETWEEN_LOOKS);
     }
 }
 
@@ -109,9 +115,10 @@ impl Folder {
         let has_grown = size > self.last_size + self.reserve / 4;
         let is_low = self.free < self.reserve;
         self.last_size = size;
-        self.measure_below = match self.free.saturating_sub(RESERVE).max(self.reserve) {
-            _ if is_low => self.free / 2,
-            next => next,
+        self.measure_below = if is_low {
+            self.free / 2
+        } else {
+            self.free.saturating_sub(RESERVE).max(self.reserve)
         };
         size > (self.largest)() || (is_low && has_grown)
     }

@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use tokio::sync::watch;
 
+use super::confinement::Mode;
 use super::log_file::LongOutput;
 use super::process::Process;
-use super::session::Mode;
 use super::{Access, Sandbox};
 use crate::sys::process::Lifeline;
 use crate::util::sync::Locked;

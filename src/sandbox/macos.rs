@@ -13,8 +13,9 @@ use anyhow::{Result, ensure};
 use tokio::process::Command;
 
 use super::Diagnosis;
+use super::confinement::{Confined, Launch, Mode};
 use super::proxy::{Refusals, is_loopback};
-use super::session::{Confined, Launch, Mode, Session};
+use super::session::Session;
 use crate::sys::process::Setup;
 
 const SANDBOX_EXEC: &str = "/usr/bin/sandbox-exec";
@@ -199,7 +200,10 @@ fn allow_files(profile: &mut Profile, launch: &Launch) -> Result<()> {
     }
     for secret in &plan.hidden {
         profile.below("deny file-read* file-write*", secret);
-        let inside = workspace.public_places().iter().chain(&workspace.programs);
+        let inside = workspace
+            .public_places()
+            .iter()
+            .chain(&workspace.sandboxed_programs);
         for place in inside.filter(|place| place.starts_with(secret)) {
             profile.below("allow file-read*", place);
         }

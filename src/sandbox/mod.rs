@@ -5,9 +5,11 @@
 
 mod bounds;
 mod caches;
+mod confinement;
 mod environment;
 mod guard;
 mod hints;
+mod host;
 mod jobs;
 #[cfg(target_os = "linux")]
 mod linux;
@@ -27,6 +29,7 @@ mod process;
 mod proxy;
 mod scratch;
 mod session;
+mod start;
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -34,16 +37,17 @@ use std::process::Stdio;
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
+use confinement::Mode;
+pub use host::Host;
 pub use jobs::{JobState, JobSummary};
 #[cfg(target_os = "linux")]
 use linux::Jail;
 #[cfg(not(target_os = "linux"))]
 use macos::Jail;
 pub use process::{Process, spawn_unconfined};
-use session::{Mode, Session};
+use session::Session;
 use tokio::process::Command;
 
-use crate::types::rights::{Host, Right, Rights};
 use crate::util::sync::Locked;
 use crate::workspace::Workspace;
 use crate::workspace::survey::Survey;
@@ -59,25 +63,6 @@ pub struct Access {
     pub secrets: bool,
     /// No sandbox at all.
     pub all: bool,
-}
-
-impl From<&Rights> for Access {
-    fn from(rights: &Rights) -> Self {
-        let net = rights.has(&Right::Net);
-        Self {
-            read: rights.has(&Right::Read),
-            write: rights.has(&Right::Write),
-            net,
-            hosts: if net {
-                Vec::new()
-            } else {
-                rights.hosts().cloned().collect()
-            },
-            // `all` opens secret files, but the variables stay out unless `secrets` is named too.
-            secrets: rights.names(&Right::Secrets),
-            all: rights.has(&Right::All),
-        }
-    }
 }
 
 /// Why this system cannot hold a command to exactly the rights that it was given.
@@ -208,10 +193,6 @@ impl Sandbox {
     /// Why this system cannot hold a command to exactly `access`, if it cannot.
     pub fn limitation(&self, access: &Access) -> Option<Limitation> {
         self.session.limitation(access)
-    }
-
-    pub fn shortfall(&self, access: Access) -> Option<Limitation> {
-        self.limitation(&access)
     }
 
     /// `limitation` for a command that would stay running in the background.

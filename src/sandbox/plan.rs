@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use super::Access;
 use super::guard::{Guarded, Rule};
 use crate::sys::process::Stamp;
+use crate::util::disk::create_private_dir;
 use crate::workspace::public::package_settings;
 use crate::workspace::settings_files::read_small;
 use crate::workspace::survey::{Findings, Verdict};
@@ -115,6 +116,12 @@ impl Plan {
         for path in &findings.protected {
             self.read_only.insert(path.clone());
             self.read_only.insert(real_path(path));
+        }
+        // Or a command could make the agent's settings before the agent does.
+        for own in &workspace.own_data {
+            if workspace.contains(own) && !own.exists() {
+                let _ = create_private_dir(own);
+            }
         }
         let mut git_folders = findings.git_folders.clone();
         // For the one that `git init` may be about to make.

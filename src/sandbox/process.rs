@@ -9,15 +9,14 @@ use futures_util::future::{join3, maybe_done};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, ChildStdin, Command};
 
+use super::confinement::Confinement;
 use super::log_file::LongOutput;
 use super::output::{Ends, Finished};
-use super::plan::Plan;
-use super::proxy::{Network, Refusals};
+
 use super::session::Session;
-use super::{Access, bounds, hints};
+use super::{bounds, hints};
 use crate::sys::process::{self, Lifeline, Setup};
 use crate::util::sync::Locked;
-use crate::workspace::survey::Findings;
 
 /// A process that could not be ended, as can happen on macOS, may hold the pipes open for ever.
 const LAST_OUTPUT: Duration = Duration::from_secs(2);
@@ -29,16 +28,6 @@ pub struct Process {
     pub(super) confinement: Option<Confinement>,
     session: Option<Arc<Session>>,
     notes: Vec<String>,
-}
-
-pub(super) struct Confinement {
-    pub access: Access,
-    pub plan: Arc<Plan>,
-    /// The survey from before the command, if what has appeared by its end counts as its own.
-    pub before: Option<Findings>,
-    pub refusals: Refusals,
-    pub _network: Network,
-    pub on_end: Option<Box<dyn FnOnce() -> Vec<String> + Send + Sync>>,
 }
 
 /// Starts one of the user's own programs. It is not confined, but it ends with its handle.
@@ -128,10 +117,10 @@ impl Process {
     async fn wait(&mut self, exchange: impl Future, timeout: Duration) -> Result<Option<i32>> {
         let mut exchange = pin!(maybe_done(exchange));
         let reaper = self.child.id().unwrap_or_default();
-        let watched = self
-            .session
-            .as_deref()
-            .filter(|_| self.confinement.is_some());
+        let watched = match self.confinement {
+            Some(_) => self.session.as_deref(),
+            None => None,
+        };
         let keep_exchanging = async {
             exchange.as_mut().await;
             std::future::pending().await

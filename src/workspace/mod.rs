@@ -19,7 +19,7 @@ use crate::secrets::{is_secret_file, may_be_secret_file};
 use crate::sys::process::{is_world_readable, user_id};
 
 /// Readable where their mode says that anyone may read them.
-const SYSTEM_SETTINGS: &[&str] = &["/etc", "/private/etc", "/usr/local/etc"];
+const SYSTEM_SETTINGS: &[&str] = &["/etc", "/private/etc", "/usr/etc", "/usr/local/etc"];
 
 /// The folder that the agent works in.
 pub struct Workspace {
@@ -29,6 +29,8 @@ pub struct Workspace {
     pub(crate) own_data: Vec<PathBuf>,
     /// The programs of configured tools, which run outside the sandbox and so must not be rewritten.
     pub(crate) programs: Vec<PathBuf>,
+    /// The files of the hooks and tools that run inside the sandbox, and so must be readable there.
+    pub(crate) sandboxed_programs: Vec<PathBuf>,
     /// Where linked skills really are. Set before any call.
     pub(crate) skill_folders: OnceLock<Vec<PathBuf>>,
     /// The variables that say where programs and toolchains are.
@@ -48,6 +50,7 @@ impl Workspace {
             home: std::env::home_dir().map(|home| real_path(&home)),
             own_data: Vec::new(),
             programs: Vec::new(),
+            sandboxed_programs: Vec::new(),
             skill_folders: OnceLock::new(),
             variables: Vec::new(),
             public: OnceLock::new(),

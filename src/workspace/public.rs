@@ -10,7 +10,7 @@ use crate::secrets::is_secret_file;
 use crate::sys::process::is_executable;
 
 const SYSTEM: &str = "/bin /sbin /lib /lib32 /lib64 /usr/bin /usr/sbin /usr/lib /usr/lib32 /usr/lib64 /usr/libexec \
-    /usr/include /usr/share /usr/local /usr/src /nix/store /gnu/store /snap /opt/homebrew /System/Library \
+    /usr/include /usr/share /usr/local /usr/etc /usr/src /nix/store /gnu/store /snap /opt/homebrew /System/Library \
     /Library/Developer /Library/Frameworks /Library/Java /Applications/Xcode.app /run/systemd/resolve \
     /var/lib/dpkg /var/lib/rpm /var/cache/fontconfig";
 

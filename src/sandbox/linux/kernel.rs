@@ -1,14 +1,21 @@
 //! What this kernel offers, found by trying, and what `agent doctor` says about it.
 
 use std::fs;
+use std::os::fd::AsRawFd;
 use std::path::Path;
 use std::sync::OnceLock;
 
 use rustix::process::{PidfdFlags, PidfdGetfdFlags, getpid, pidfd_getfd, pidfd_open};
 
-use super::{helper, syscalls};
+use super::helper;
+use super::syscalls::{self, Handling, Treatment};
 use crate::sandbox::Diagnosis;
+use crate::sandbox::plan::Plan;
 use crate::util::text::shell_quote;
+
+/// The versions of Landlock that first control signals, and unix sockets that have a path.
+const CONTROLS_SIGNALS: i64 = 6;
+const CONTROLS_SOCKETS: i64 = 9;
 
 #[derive(Default)]
 pub struct Kernel {
@@ -45,11 +52,53 @@ impl Kernel {
                 return Brokering::Impossible;
             }
             let own = pidfd_open(getpid(), PidfdFlags::empty());
-            match own.and_then(|own| pidfd_getfd(own, 2, PidfdGetfdFlags::empty())) {
+            match own.and_then(|own| pidfd_getfd(&own, own.as_raw_fd(), PidfdGetfdFlags::empty())) {
                 Ok(_) => Brokering::Full,
                 Err(_) => Brokering::ByReplacing,
             }
         })
+    }
+
+    /// Which calls the filters must deal with, given what the other layers cover here.
+    pub fn handling(&self, plan: &Plan, has_namespaces: bool, project_is_in_tmp: bool) -> Handling {
+        let unless_covered = |is_covered: bool| {
+            if is_covered {
+                Treatment::Allow
+            } else if self.brokering() == Brokering::Impossible {
+                Treatment::Refuse
+            } else {
+                Treatment::Broker
+            }
+        };
+        let internet = unless_covered(plan.net || has_namespaces);
+        let controls_sockets = self.landlock() >= CONTROLS_SOCKETS;
+        // A grant for the sockets in /tmp would include the machine's own in a project there.
+        let mut unix =
+            unless_covered(controls_sockets && !project_is_in_tmp && internet == Treatment::Allow);
+        let mut replaces_sockets = false;
+        if unix == Treatment::Broker && self.brokering() == Brokering::ByReplacing {
+            // The broker would get every `connect`, and it can replace only the plainest of sockets.
+            replaces_sockets = internet == Treatment::Broker;
+            if !replaces_sockets {
+                unix = Treatment::Refuse;
+            }
+        }
+        if unix == Treatment::Refuse && controls_sockets {
+            unix = Treatment::Allow;
+        }
+        let mut metadata = unless_covered(has_namespaces);
+        if metadata == Treatment::Refuse && plan.write {
+            metadata = Treatment::Allow;
+        }
+        Handling {
+            internet,
+            unix,
+            unix_datagrams: controls_sockets && !replaces_sockets,
+            metadata,
+            signals: unless_covered(self.landlock() >= CONTROLS_SIGNALS),
+            has_namespaces,
+            replaces_sockets,
+        }
     }
 
     pub fn diagnose(&self, works: bool, has_namespaces: bool) -> Diagnosis {

@@ -36,10 +36,11 @@ use tokio::process::Command;
 use view::View;
 use world::World;
 
+use super::confinement::{Confined, Launch, Mode};
 use super::guard::{Guarded, Rule};
 use super::plan::Plan;
 use super::proxy::Refusals;
-use super::session::{Confined, Launch, Mode, Session};
+use super::session::Session;
 use super::{Diagnosis, bounds};
 use crate::sys::process::Setup;
 use crate::util::sync::Locked;
@@ -229,7 +230,9 @@ impl Prepared {
         }
         let folders = workspace.project_folders();
         let project_is_in_tmp = folders.iter().any(|folder| folder.starts_with(&tmp));
-        let handling = Handling::choose(&jail.kernel, &plan, world.is_some(), project_is_in_tmp);
+        let handling = jail
+            .kernel
+            .handling(&plan, world.is_some(), project_is_in_tmp);
         let grants = rules::Grants {
             session,
             plan: &plan,

@@ -84,7 +84,7 @@ impl Grants<'_> {
             }
         }
         for program in workspace
-            .programs
+            .sandboxed_programs
             .iter()
             .filter(|program| program.is_file())
         {

@@ -1,29 +1,23 @@
 //! The seccomp filters: the ways out that neither Landlock nor a namespace covers on this system.
 
 use std::collections::BTreeMap;
-use std::io;
-use std::os::fd::{FromRawFd, OwnedFd};
+use std::io::{self, IoSlice};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, FromRawFd, OwnedFd};
 
 use anyhow::Result;
 use libc::*;
+use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 use seccompiler::SeccompCmpOp::{self, Eq, MaskedEq, Ne};
 use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCondition, SeccompFilter, SeccompRule,
 };
-
-use super::broker;
-use super::kernel::{Brokering, Kernel};
-use crate::sandbox::plan::Plan;
 
 pub const SUPPORTED: bool = cfg!(any(
     target_arch = "x86_64",
     target_arch = "aarch64",
     target_arch = "riscv64"
 ));
-
-/// The versions of Landlock that first control signals, and unix sockets that have a path.
-const CONTROLS_SIGNALS: i64 = 6;
-const CONTROLS_SOCKETS: i64 = 9;
 
 // Newer than the libc crate's tables; these numbers are the same on every architecture.
 pub const FCHMODAT2: c_long = 452;
@@ -119,60 +113,14 @@ pub struct Handling {
     pub internet: Treatment,
     pub unix: Treatment,
     /// A datagram can name its receiver in each message, where only Landlock sees it.
-    unix_datagrams: bool,
-    metadata: Treatment,
-    signals: Treatment,
+    pub unix_datagrams: bool,
+    pub metadata: Treatment,
+    pub signals: Treatment,
     pub has_namespaces: bool,
     pub replaces_sockets: bool,
 }
 
 impl Handling {
-    pub fn choose(
-        kernel: &Kernel,
-        plan: &Plan,
-        has_namespaces: bool,
-        project_is_in_tmp: bool,
-    ) -> Self {
-        let unless_covered = |is_covered: bool| {
-            if is_covered {
-                Treatment::Allow
-            } else if kernel.brokering() == Brokering::Impossible {
-                Treatment::Refuse
-            } else {
-                Treatment::Broker
-            }
-        };
-        let internet = unless_covered(plan.net || has_namespaces);
-        let controls_sockets = kernel.landlock() >= CONTROLS_SOCKETS;
-        // A grant for the sockets in /tmp would include the machine's own in a project there.
-        let mut unix =
-            unless_covered(controls_sockets && !project_is_in_tmp && internet == Treatment::Allow);
-        let mut replaces_sockets = false;
-        if unix == Treatment::Broker && kernel.brokering() == Brokering::ByReplacing {
-            // The broker would get every `connect`, and it can replace only the plainest of sockets.
-            replaces_sockets = internet == Treatment::Broker;
-            if !replaces_sockets {
-                unix = Treatment::Refuse;
-            }
-        }
-        if unix == Treatment::Refuse && controls_sockets {
-            unix = Treatment::Allow;
-        }
-        let mut metadata = unless_covered(has_namespaces);
-        if metadata == Treatment::Refuse && plan.write {
-            metadata = Treatment::Allow;
-        }
-        Self {
-            internet,
-            unix,
-            unix_datagrams: controls_sockets && !replaces_sockets,
-            metadata,
-            signals: unless_covered(kernel.landlock() >= CONTROLS_SIGNALS),
-            has_namespaces,
-            replaces_sockets,
-        }
-    }
-
     pub fn needs_broker(&self) -> bool {
         !self.brokered().is_empty()
     }
@@ -351,7 +299,7 @@ impl Filters {
     pub fn apply(&self, to_broker: Option<&OwnedFd>) -> io::Result<()> {
         load(&self.refusing, 0)?;
         if let (Some(program), Some(to_broker)) = (&self.brokering, to_broker) {
-            broker::send_listener(to_broker, &listen_to(program)?)?;
+            send_listener(to_broker, &listen_to(program)?)?;
         }
         Ok(())
     }
@@ -383,4 +331,18 @@ fn load(program: &BpfProgram, flags: c_ulong) -> io::Result<c_int> {
         -1 => Err(io::Error::last_os_error()),
         result => Ok(result as c_int),
     }
+}
+
+fn send_listener(socket: &OwnedFd, listener: &OwnedFd) -> io::Result<()> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut extra = SendAncillaryBuffer::new(&mut space);
+    let descriptors = [listener.as_fd()];
+    extra.push(SendAncillaryMessage::ScmRights(&descriptors));
+    rustix::net::sendmsg(
+        socket,
+        &[IoSlice::new(&[0])],
+        &mut extra,
+        SendFlags::empty(),
+    )?;
+    Ok(())
 }

@@ -118,7 +118,7 @@ impl<'a> Builder<'a> {
         ]);
         needed.extend(workspace.project_folders());
         needed.extend(workspace.public_places().iter().cloned());
-        needed.extend(workspace.programs.iter().cloned());
+        needed.extend(workspace.sandboxed_programs.iter().cloned());
         needed.extend(plan.stand_ins.keys().cloned());
         Ok(Self {
             world,

@@ -35,6 +35,14 @@ pub fn may_access(path: &Path, write: bool) -> bool {
     rustix::fs::access(path, access).is_ok()
 }
 
+/// Whether this user cannot look into `folder` now, but owns it and so could change that.
+pub fn is_locked_by_owner(folder: &Path) -> bool {
+    rustix::fs::access(folder, Access::READ_OK | Access::EXEC_OK).is_err()
+        && folder
+            .symlink_metadata()
+            .is_ok_and(|meta| meta.is_dir() && meta.uid() == user_id())
+}
+
 /// Whether `path` is a folder, not a link to one, that only this user can enter.
 pub fn is_own_private_folder(path: &Path) -> bool {
     path.symlink_metadata()

@@ -5,8 +5,9 @@ mod reaper;
 mod usage;
 
 pub use files::{
-    Stamp, create_with_mode, free_space, is_executable, is_own_private_folder, is_world_readable,
-    make_link, make_owner_writable, may_access, mode_of, open_regular, space_used, user_id,
+    Stamp, create_with_mode, free_space, is_executable, is_locked_by_owner, is_own_private_folder,
+    is_world_readable, make_link, make_owner_writable, may_access, mode_of, open_regular,
+    space_used, user_id,
 };
 pub use reaper::{Lifeline, Setup, leave_process_group, spawn};
 pub use usage::{Memory, descendants, own_memory_of};

@@ -6,9 +6,9 @@
 mod metadata;
 mod sockets;
 
-use std::io::{self, IoSlice, IoSliceMut};
+use std::io::{self, IoSliceMut};
 use std::mem::{MaybeUninit, zeroed};
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -16,19 +16,16 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
-use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
-    SendAncillaryMessage, SendFlags,
-};
+use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
 use rustix::process::{Pid, getpgid};
 pub use sockets::{OwnSockets, listeners_on};
 
 use super::Prepared;
 use super::syscalls::{Handling, SIGNALS};
+use crate::sandbox::Host;
+use crate::sandbox::confinement::Launch;
 use crate::sandbox::proxy::Refusals;
-use crate::sandbox::session::Launch;
 use crate::sys::process::descendants;
-use crate::types::rights::Host;
 
 /// Serves one command and all that it starts.
 struct Broker {
@@ -48,7 +45,7 @@ pub struct Waiting {
 }
 
 impl Waiting {
-    /// Also returns the socket on which the command's process calls `send_listener`.
+    /// Also returns the socket on which the command's process sends us the filter's listener.
     pub(super) fn new(
         launch: &Launch,
         prepared: &Prepared,
@@ -86,20 +83,6 @@ impl Waiting {
         std::thread::Builder::new().spawn(move || broker.serve(&listener, reaper))?;
         Ok(())
     }
-}
-
-pub fn send_listener(socket: &OwnedFd, listener: &OwnedFd) -> io::Result<()> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let mut extra = SendAncillaryBuffer::new(&mut space);
-    let descriptors = [listener.as_fd()];
-    extra.push(SendAncillaryMessage::ScmRights(&descriptors));
-    rustix::net::sendmsg(
-        socket,
-        &[IoSlice::new(&[0])],
-        &mut extra,
-        SendFlags::empty(),
-    )?;
-    Ok(())
 }
 
 /// One call, whose thread waits for our answer.

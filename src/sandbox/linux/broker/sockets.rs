@@ -13,10 +13,10 @@ use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
 use super::{Answer, Broker, Call, last_error, process_of};
+use crate::sandbox::Host;
 use crate::sandbox::linux::mounts::path_of;
 use crate::sandbox::linux::syscalls::Treatment;
 use crate::sandbox::proxy::{Refusal, is_loopback};
-use crate::types::rights::Host;
 use crate::util::sync::Locked;
 
 /// The sockets that a session's commands have bound.

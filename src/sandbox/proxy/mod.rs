@@ -3,29 +3,30 @@
 //! The command is pointed at an HTTP proxy of ours, which looks a name up itself and dials the address that it has
 //! checked. A granted port of this machine is forwarded as it is, so that any protocol works there.
 
+mod request;
+mod upstream;
+
 use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, UdpSocket};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
-use base64::Engine;
-use percent_encoding::percent_decode_str;
-use reqwest::Url;
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, copy_bidirectional};
+use anyhow::{Context, Result, bail};
+use request::{Request, read_head};
+use tokio::io::{AsyncWriteExt, BufReader, copy_bidirectional};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::process::Command;
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
+use upstream::Upstream;
 
+use super::Access;
+use super::Host;
 use super::session::Session;
-use super::{Access, Config};
-use crate::types::rights::Host;
 use crate::util::sync::Locked;
 
 const PROXY_VARIABLES: [&str; 3] = ["HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY"];
 const LOOPBACK: [&str; 3] = ["localhost", "127.0.0.1", "[::1]"];
-const LARGEST_HEAD: u64 = 64 << 10;
 const MOST_CONNECTIONS: usize = 128;
 const CONNECT_TIME: Duration = Duration::from_secs(30);
 
@@ -256,155 +257,4 @@ fn is_this_machine_or_metadata(ip: IpAddr) -> bool {
     let ip = ip.to_canonical();
     // Only an address of this machine can be bound.
     is_metadata || ip.is_loopback() || ip.is_unspecified() || UdpSocket::bind((ip, 0)).is_ok()
-}
-
-async fn read_head(stream: &mut BufReader<TcpStream>) -> Result<String> {
-    let mut head = String::new();
-    let mut limited = stream.take(LARGEST_HEAD);
-    while !head.ends_with("\r\n\r\n") && !head.ends_with("\n\n") {
-        ensure!(
-            limited.read_line(&mut head).await? > 0,
-            "the head of a message was cut short"
-        );
-    }
-    Ok(head)
-}
-
-struct Request {
-    host: Host,
-    /// `None` for a tunnel.
-    head_for_server: Option<String>,
-}
-
-impl Request {
-    fn parse(head: &str) -> Result<Self> {
-        let mut lines = head.lines();
-        let words: Vec<&str> = lines.next().unwrap_or_default().split(' ').collect();
-        let [method, target, version] = words[..] else {
-            bail!("this is not an HTTP request");
-        };
-        if method == "CONNECT" {
-            let host: Host = target.parse()?;
-            ensure!(host.port.is_some(), "the request names no port");
-            return Ok(Self {
-                host,
-                head_for_server: None,
-            });
-        }
-        let url = Url::parse(target).context("the request names no host")?;
-        let name = url.host_str().context("the request names no host")?;
-        let port = url
-            .port_or_known_default()
-            .context("the request names no port")?;
-        let query = url
-            .query()
-            .map_or(String::new(), |query| format!("?{query}"));
-        let mut head = format!("{method} {}{query} {version}\r\n", url.path());
-        for line in lines.take_while(|line| !line.is_empty()) {
-            let lower_case = line.to_ascii_lowercase();
-            if !lower_case.starts_with("proxy-") && !lower_case.starts_with("connection:") {
-                head += line;
-                head += "\r\n";
-            }
-        }
-        // The client's next request could be for another host.
-        head += "Connection: close\r\n\r\n";
-        Ok(Self {
-            host: format!("{name}:{port}").parse()?,
-            head_for_server: Some(head),
-        })
-    }
-}
-
-/// The user's own proxy.
-struct Upstream {
-    url: Url,
-    exceptions: String,
-}
-
-impl Upstream {
-    fn of(config: &Config) -> Option<Self> {
-        let variable = |name: &str| {
-            config
-                .variable(&name.to_lowercase())
-                .or(config.variable(name))
-        };
-        let named = PROXY_VARIABLES.into_iter().find_map(variable)?;
-        let scheme = if named.contains("://") { "" } else { "http://" };
-        Some(Self {
-            url: Url::parse(&format!("{scheme}{named}")).ok()?,
-            exceptions: variable("NO_PROXY").unwrap_or_default().to_lowercase(),
-        })
-    }
-
-    fn serves(&self, host: &Host) -> bool {
-        let is_exception = |entry: &str| {
-            let entry = entry.trim().trim_start_matches(['*', '.']);
-            host.name == entry || host.name.ends_with(&format!(".{entry}"))
-        };
-        !is_loopback(host)
-            && self.exceptions != "*"
-            && !self.exceptions.split(',').any(is_exception)
-    }
-
-    async fn tunnel_to(&self, host: &Host) -> Result<BufReader<TcpStream>> {
-        let url = &self.url;
-        ensure!(
-            url.scheme() == "http",
-            "one host cannot be opened through a {} proxy; that needs `net`",
-            url.scheme()
-        );
-        let address = format!(
-            "{}:{}",
-            url.host_str().unwrap_or_default(),
-            url.port().unwrap_or(80)
-        );
-        let stream = TcpStream::connect(address)
-            .await
-            .context("cannot reach the user's proxy")?;
-        let mut stream = BufReader::new(stream);
-        let mut request = format!("CONNECT {host} HTTP/1.1\r\nHost: {host}\r\n");
-        if !url.username().is_empty() {
-            let login = format!("{}:{}", url.username(), url.password().unwrap_or_default());
-            let login: Vec<u8> = percent_decode_str(&login).collect();
-            let login = base64::engine::general_purpose::STANDARD.encode(login);
-            request += &format!("Proxy-Authorization: Basic {login}\r\n");
-        }
-        stream
-            .write_all(format!("{request}\r\n").as_bytes())
-            .await?;
-        let reply = read_head(&mut stream).await?;
-        let status = reply.split(' ').nth(1).unwrap_or_default();
-        ensure!(status == "200", "the user's proxy answered {status}");
-        Ok(stream)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-
-    #[test]
-    fn a_plain_request_is_passed_on_without_what_was_meant_for_the_proxy() {
-        let head = "GET http://Example.com/a?b HTTP/1.1\r\nHost: example.com\r\nProxy-Connection: keep-alive\r\n\r\n";
-        let request = Request::parse(head).unwrap();
-        assert_eq!(request.host.to_string(), "example.com:80");
-        assert_eq!(
-            request.head_for_server.unwrap(),
-            "GET /a?b HTTP/1.1\r\nHost: example.com\r\nConnection: close\r\n\r\n"
-        );
-    }
-
-    proptest! {
-        #![proptest_config(crate::util::testing::config())]
-
-        #[test]
-        fn a_request_that_is_understood_has_a_port(head in r"(CONNECT|GET) (http://)?[a.:\[\]1@/é]{0,9} HTTP/1\.1") {
-            if let Ok(request) = Request::parse(&head) {
-                prop_assert!(request.host.port.is_some());
-            }
-        }
-    }
 }

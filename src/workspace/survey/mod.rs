@@ -1,25 +1,26 @@
 //! Finds the secret files and the git folders that the sandbox must keep from commands.
 //! A folder is read again only when its change time moved, so a later survey costs one `stat` a folder.
 
+mod folder;
+
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::repository::top_above;
 use super::settings_files::{read_small, without_credentials};
-use super::{SYSTEM_SETTINGS, Workspace, is_agent_setting, is_system_setting, real_path};
-use crate::secrets::may_be_secret_file;
-use crate::sys::process::{Stamp, is_world_readable};
+use super::{SYSTEM_SETTINGS, Workspace, is_agent_setting, real_path};
+use folder::{Folder, Place, read_folder};
+
+use crate::sys::process::{Stamp, is_locked_by_owner};
 
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 /// Kernel file systems, which hold no files of the user's.
 const NOT_FILES: &[&str] = &["/proc", "/sys", "/dev"];
-/// What is in these was downloaded from a registry, so the test keys there are not the user's secrets.
-const DEPENDENCIES: &[&str] = &["node_modules", "site-packages", "__pycache__"];
 const LARGEST_COMPARED: u64 = 16 << 20;
 
 #[derive(Default)]
@@ -54,27 +55,20 @@ pub struct Findings {
     pub git_folders: BTreeSet<PathBuf>,
 }
 
-#[derive(Default)]
-struct Folder {
-    /// `None` when the folder changed so recently that a further change could get the same time.
-    stamp: Option<Stamp>,
-    subfolders: Vec<Place>,
-    /// Entries to judge at every survey, as their content or target can change while the folder does not.
-    suspects: Vec<PathBuf>,
-    private_settings: Vec<PathBuf>,
-    is_git_folder: bool,
-}
-
-#[derive(Clone)]
-struct Place {
-    path: PathBuf,
-    in_git: bool,
-}
-
 impl Survey {
     /// Surveys the project and the system's settings, or with `everywhere` the whole file system.
     pub fn run(&mut self, workspace: &Workspace, everywhere: bool) -> Result<Findings> {
         let mut findings = self.walk_project(workspace)?;
+        if let Some(locked) = findings
+            .private
+            .iter()
+            .find(|path| workspace.root.starts_with(path) && is_locked_by_owner(path))
+        {
+            bail!(
+                "{} cannot be listed, so it cannot be checked for secrets",
+                locked.display()
+            );
+        }
         self.judge_secret_files(workspace, &mut findings.secret);
         let is_users = |path: &PathBuf| !self.made_by_commands.contains(path);
         findings.git_folders.retain(is_users);
@@ -170,7 +164,7 @@ impl Survey {
             if folder.is_git_folder {
                 findings.git_folders.insert(place.path);
             }
-            findings.private.extend(folder.private_settings.clone());
+            findings.private.extend(folder.closed.clone());
             let mut secret_here = Vec::new();
             for suspect in &folder.suspects {
                 if findings.add(workspace, suspect) {
@@ -238,15 +232,6 @@ impl Survey {
     }
 }
 
-impl Place {
-    fn outside_git(path: &Path) -> Self {
-        Self {
-            path: path.to_owned(),
-            in_git: false,
-        }
-    }
-}
-
 impl Findings {
     /// Files `suspect` where it belongs. Returns whether it is secret.
     fn add(&mut self, workspace: &Workspace, suspect: &Path) -> bool {
@@ -273,6 +258,8 @@ impl Findings {
         };
         if meta.is_file() {
             self.secret.insert(path.to_owned(), Verdict::Hidden);
+        } else if is_locked_by_owner(path) {
+            self.private.insert(path.to_owned());
         } else if meta.is_dir() {
             for entry in fs::read_dir(path).into_iter().flatten().flatten() {
                 self.add_secret_files(&entry.path());
@@ -310,68 +297,4 @@ fn judge(path: &Path, committed: Option<Vec<u8>>) -> Verdict {
         return Verdict::WithoutCredentials(without_credentials(&text).into_bytes());
     }
     Verdict::Hidden
-}
-
-fn read_folder(workspace: &Workspace, place: &Place) -> Folder {
-    if place.in_git {
-        return read_git_folder(&place.path);
-    }
-    let mut folder = Folder::default();
-    let is_setting = is_system_setting(&place.path);
-    let is_home = workspace.is_a_home(&place.path);
-    for entry in fs::read_dir(&place.path).into_iter().flatten().flatten() {
-        let Ok(kind) = entry.file_type() else {
-            continue;
-        };
-        if is_setting {
-            // The system's certificate folder is hundreds of links to public .pem files.
-            if kind.is_symlink() {
-                continue;
-            }
-            if entry.metadata().is_ok_and(|meta| !is_world_readable(&meta)) {
-                folder.private_settings.push(entry.path());
-                continue;
-            }
-        }
-        let name = entry.file_name();
-        let name = name.to_string_lossy();
-        let is_suspect = may_be_secret_file(&name)
-            || is_agent_setting(&name)
-            || (name == ".git" && !kind.is_dir())
-            || (is_home && name.starts_with('.'))
-            || (["secrets", "credentials"].contains(&&*name) && place.path == Path::new("/run"));
-        if is_suspect {
-            folder.suspects.push(entry.path());
-        }
-        if kind.is_dir() && !DEPENDENCIES.contains(&&*name) {
-            folder.subfolders.push(Place {
-                path: entry.path(),
-                in_git: name == ".git",
-            });
-        }
-    }
-    folder
-}
-
-/// Inside `.git`, only the git folders of submodules and worktrees matter.
-fn read_git_folder(path: &Path) -> Folder {
-    let has = |name: &str| path.join(name).is_file();
-    let mut folder = Folder {
-        is_git_folder: path.ends_with(".git") || has("config") || has("commondir"),
-        ..Folder::default()
-    };
-    for entry in fs::read_dir(path).into_iter().flatten().flatten() {
-        let holds_more = ["modules", "worktrees"]
-            .iter()
-            .any(|name| entry.file_name() == *name);
-        if entry.file_type().is_ok_and(|kind| kind.is_dir())
-            && (holds_more || !folder.is_git_folder)
-        {
-            folder.subfolders.push(Place {
-                path: entry.path(),
-                in_git: true,
-            });
-        }
-    }
-    folder
 }

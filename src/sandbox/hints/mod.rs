@@ -2,41 +2,57 @@
 //!
 //! Words in the output are never enough. Each is checked against what this command really could not do.
 
+mod network;
+
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use super::Host;
+use super::confinement::Confinement;
 use super::output::Finished;
-use super::process::Confinement;
-use super::proxy::{Refusal, is_loopback};
+
 use super::session::Session;
 use crate::sys::process::may_access;
-use crate::types::rights::{Host, Right, Rights};
 use crate::workspace::{Workspace, real_path};
 
 const DENIED: &[&str] = &["permission denied", "not permitted", "eacces", "eperm"];
 const READ_ONLY: &[&str] = &["read-only file system", "erofs", "resource busy", "ebusy"];
 const MISSING: &[&str] = &["no such file", "enoent"];
-const NO_ROUTE: &[&str] = &[
-    "network is unreachable",
-    "enetunreach",
-    "couldn't connect",
-    "failed to connect",
-];
-const NO_LOOKUP: &[&str] = &[
-    "in name resolution",
-    "could not resolve",
-    "eai_again",
-    "nodename nor servname",
-];
-const NO_LISTENER: &[&str] = &["refused", "couldn't connect", "failed to connect"];
 /// The end of the output is where the cause is, and each line costs a few system calls.
 const MOST_LINES: usize = 40;
+
+/// A right that a hint can name.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Need {
+    Read,
+    Write,
+    Net,
+    Host(Host),
+    Secrets,
+    Large,
+    All,
+}
+
+impl Need {
+    /// As `needs` and `--allow` spell it.
+    fn word(&self) -> String {
+        match self {
+            Self::Read => "read".into(),
+            Self::Write => "write".into(),
+            Self::Net => "net".into(),
+            Self::Host(host) => format!("net:{host}"),
+            Self::Secrets => "secrets".into(),
+            Self::Large => "large-files".into(),
+            Self::All => "all".into(),
+        }
+    }
+}
 
 struct Examination<'a> {
     session: &'a Session,
     workspace: &'a Workspace,
     confinement: &'a Confinement,
-    needs: BTreeSet<Right>,
+    needs: BTreeSet<Need>,
     causes: Vec<String>,
     notes: Vec<String>,
 }
@@ -71,7 +87,7 @@ fn mentions(lower_case: &str, phrases: &[&str]) -> bool {
 }
 
 impl Examination<'_> {
-    fn blame(&mut self, right: Right, cause: String) {
+    fn blame(&mut self, right: Need, cause: String) {
         if self.needs.insert(right) {
             log::debug!("the sandbox stopped {cause}");
             self.causes.push(cause);
@@ -87,10 +103,11 @@ impl Examination<'_> {
     fn into_notes(mut self) -> Vec<String> {
         // Tools probe many places that they do not need, so `all` is named only when nothing smaller is.
         if self.needs.len() > 1 {
-            self.needs.remove(&Right::All);
+            self.needs.remove(&Need::All);
         }
         if !self.needs.is_empty() {
-            let needs: Rights = self.needs.into_iter().collect();
+            let needs: Vec<String> = self.needs.iter().map(Need::word).collect();
+            let needs = needs.join(",");
             self.notes.push(format!(
                 "the sandbox stopped {}. If that is needed, call again with `needs` set to \"{needs}\"",
                 self.causes.join("; ")
@@ -118,8 +135,8 @@ impl Examination<'_> {
         if let Some((path, right)) = found {
             let name = self.workspace.relative(path).display();
             let cause = match right {
-                Right::Large => format!("a change to {name}, which is too large for undo to keep"),
-                _ if read_only || right == Right::Write => format!("a change to {name}"),
+                Need::Large => format!("a change to {name}, which is too large for undo to keep"),
+                _ if read_only || right == Need::Write => format!("a change to {name}"),
                 _ => format!("the use of {name}"),
             };
             self.blame(right, cause);
@@ -127,7 +144,7 @@ impl Examination<'_> {
             && !self.confinement.access.write
             && lower_case.contains("read-only file system")
         {
-            self.blame(Right::Write, "a write".into());
+            self.blame(Need::Write, "a write".into());
         }
         true
     }
@@ -138,7 +155,7 @@ impl Examination<'_> {
                 let is_in_view =
                     self.workspace.is_in_project(&path) || self.confinement.access.read;
                 if !is_in_view && self.confinement.plan.hiding(&path).is_none() {
-                    self.blame(Right::Read, format!("the use of {}", path.display()));
+                    self.blame(Need::Read, format!("the use of {}", path.display()));
                 }
             }
         }
@@ -169,7 +186,7 @@ impl Examination<'_> {
     }
 
     /// The right that opens `path`, if the sandbox closes it and the user could use it outside.
-    fn right_for(&self, path: &Path, was_a_write: bool) -> Option<Right> {
+    fn right_for(&self, path: &Path, was_a_write: bool) -> Option<Need> {
         let Confinement { access, plan, .. } = self.confinement;
         let workspace = self.workspace;
         let scratch = self.session.scratch.get();
@@ -186,7 +203,7 @@ impl Examination<'_> {
         }
         if plan.hiding(path).is_some() {
             let opens = workspace.is_project_secret(path) && !was_a_write;
-            return Some(if opens { Right::Secrets } else { Right::All });
+            return Some(if opens { Need::Secrets } else { Need::All });
         }
         let is_writable = workspace
             .writable_folders()
@@ -196,16 +213,16 @@ impl Examination<'_> {
         let could_be_a_write =
             was_a_write || (!self.session.jail.can_mount(self.session) && may_access(path, true));
         if is_writable && !access.write {
-            return could_be_a_write.then_some(Right::Write);
+            return could_be_a_write.then_some(Need::Write);
         }
         if is_writable && was_a_write && plan.too_large.contains(path) {
-            return Some(Right::Large);
+            return Some(Need::Large);
         }
         if is_writable {
             let mut kept = plan.read_only.iter().chain(&plan.hidden);
             let holds_kept = kept.any(|kept| path.starts_with(kept) || kept.starts_with(path));
             let holds_git = plan.guarded.iter().any(|kept| kept.path.starts_with(path));
-            return (was_a_write && (holds_kept || holds_git)).then_some(Right::All);
+            return (was_a_write && (holds_kept || holds_git)).then_some(Need::All);
         }
         if self.session.jail.covers(path) && !workspace.is_in_project(path) {
             return None;
@@ -213,94 +230,13 @@ impl Examination<'_> {
         let is_readable = access.read || workspace.is_in_project(path) || workspace.is_public(path);
         if !is_readable && !was_a_write {
             return Some(if workspace.is_secret(path) {
-                Right::All
+                Need::All
             } else {
-                Right::Read
+                Need::Read
             });
         }
         // A file that cannot be run is refused outside the sandbox too.
-        was_a_write.then_some(Right::All)
-    }
-
-    fn look_at_network(&mut self, output: &str, succeeded: bool) {
-        let access = &self.confinement.access;
-        let lower_case = output.to_ascii_lowercase();
-        let mut named_a_host = false;
-        for refusal in self.confinement.refusals.all() {
-            match refusal {
-                // Many tools look for updates in passing. A command that succeeds must have complained.
-                Refusal::Host(host) if !succeeded || lower_case.contains(&host.name) => {
-                    named_a_host = true;
-                    self.blame_host(host);
-                }
-                Refusal::Address(name, ip) => {
-                    let name_of_ip = if ip.is_ipv6() {
-                        format!("[{ip}]")
-                    } else {
-                        ip.to_string()
-                    };
-                    let host = Host {
-                        name: name_of_ip,
-                        port: None,
-                    };
-                    named_a_host = true;
-                    self.blame(Right::Host(host), format!("{name}, which leads to {ip}"));
-                }
-                Refusal::Socket(path) if output.contains(&*path.to_string_lossy()) => {
-                    self.blame(
-                        Right::All,
-                        format!("the use of the socket {}", path.display()),
-                    );
-                }
-                _ => {}
-            }
-        }
-        if access.net || named_a_host {
-            return;
-        }
-        for line in lower_case
-            .lines()
-            .filter(|line| mentions(line, NO_LISTENER))
-            .take(MOST_LINES)
-        {
-            let is_local = line.contains("localhost") || line.contains("127.0.0.1");
-            let mut ports = line
-                .split(|c: char| !c.is_ascii_digit())
-                .filter_map(|word| word.parse().ok());
-            if is_local && let Some(port) = ports.find(|port| self.session.jail.hides_port(*port)) {
-                let name = "localhost".to_owned();
-                return self.blame_host(Host {
-                    name,
-                    port: Some(port),
-                });
-            }
-        }
-        let is_outward = |line: &str| {
-            let is_local = line.contains("localhost") || line.contains("127.0.0.1");
-            !is_local && (mentions(line, NO_ROUTE) || mentions(line, NO_LOOKUP))
-        };
-        // With hosts granted, such a failure can be the real network's.
-        if !succeeded && access.hosts.is_empty() && lower_case.lines().any(is_outward) {
-            self.blame(Right::Net, "the use of the network".into());
-        }
-    }
-
-    fn blame_host(&mut self, mut host: Host) {
-        let mut granted = self.confinement.access.hosts.iter();
-        if !is_loopback(&host)
-            && granted.any(|granted| {
-                granted.name == host.name && (host.port.is_none() || granted.covers(&host))
-            })
-        {
-            return self.blame(
-                Right::Net,
-                format!("a program that does not use the proxy for {host}"),
-            );
-        }
-        if !is_loopback(&host) && matches!(host.port, Some(80 | 443)) {
-            host.port = None;
-        }
-        self.blame(Right::Host(host.clone()), format!("a connection to {host}"));
+        was_a_write.then_some(Need::All)
     }
 
     /// A command that sees other content than the user does would otherwise mislead the model.
