@@ -7,9 +7,10 @@ use anyhow::Result;
 use clap::Args;
 
 use super::flags::Common;
+use super::sessions::saved::Stores;
 use crate::session::store::Store;
 use crate::session::undo::{self, Reversed, Timeline};
-use crate::setup;
+
 use crate::ui::changes;
 use crate::workspace::Workspace;
 use crate::workspace::checkpoints::{Checkpoints, OnConflict};
@@ -87,9 +88,14 @@ pub async fn diff(flags: DiffFlags, common: &Common) -> Result<()> {
 /// The turns of the session `id`, or with none all that has run in the working folder.
 fn open(id: Option<String>, common: &Common) -> Result<(Store, Checkpoints, Timeline)> {
     let settings = common.settings()?;
-    let store = setup::session_store(&settings, false);
+    let stores = Stores::new(&settings);
     let is_named = id.is_some();
-    let id = id.or_else(|| store.latest(false));
+    let (store, id) = if is_named {
+        let saved = stores.find(id)?;
+        (saved.store.clone(), Some(saved.name))
+    } else {
+        (stores.own.clone(), stores.own.latest(false))
+    };
     let lines = match &id {
         Some(id) => store.read(id)?,
         None => Vec::new(),
@@ -110,11 +116,11 @@ fn open(id: Option<String>, common: &Common) -> Result<(Store, Checkpoints, Time
 }
 
 async fn report(mut reversed: Reversed, store: &Store, common: &Common) -> Result<()> {
-    if let Some(id) = &reversed.session {
-        if reversed.question.is_none() {
-            reversed.question =
-                undo::question_of(&store.read(id).unwrap_or_default(), &reversed.turn);
-        }
+    if let (Some(id), None) = (&reversed.session, &reversed.question) {
+        reversed.question = undo::question_of(&store.read(id).unwrap_or_default(), &reversed.turn);
+    }
+    // A session that does not have the question is another user's of the same name.
+    if let (Some(id), Some(_)) = (&reversed.session, &reversed.question) {
         match tokio::time::timeout(SESSION_WAIT, store.resume(id, || {})).await {
             Ok(Ok(mut session)) => session.tell_model(&reversed),
             _ => log::debug!("the session {id} is in use or gone, so its model is not told"),

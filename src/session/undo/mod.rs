@@ -292,9 +292,7 @@ pub fn forget(log: &Path) {
             entries.push(entry);
         }
     }
-    if let (Some(data), Some(session)) = (log.ancestors().nth(2), log.file_stem()) {
-        checkpoints::forget(data, &session.to_string_lossy(), &entries);
-    }
+    checkpoints::forget(log, &entries);
 }
 
 /// Where a session of format 1 kept the undo records that held a secret.

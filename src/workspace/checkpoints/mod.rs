@@ -100,14 +100,17 @@ pub enum Reach {
     Workspace,
 }
 
-/// Removes the checkpoints that `session` made, unless a run is using their workspace's store.
-pub fn forget(data: &Path, session: &str, entries: &[Entry]) {
+/// Removes the checkpoints that the session in `file` made, unless a run is using their workspace's store.
+pub fn forget(file: &Path, entries: &[Entry]) {
+    let session = file.file_stem().unwrap_or_default().to_string_lossy();
     for entries in entries.chunk_by(|a, b| a.workspace == b.workspace) {
         let ids: Vec<_> = entries.iter().map(|entry| entry.turn.as_str()).collect();
-        prune::forget(
-            &Store::folder_for(data, &entries[0].workspace),
-            session,
-            &ids,
-        );
+        // The data folder is one of those above the file.
+        let mut stores = file
+            .ancestors()
+            .map(|data| Store::folder_for(data, &entries[0].workspace));
+        if let Some(store) = stores.find(|store| store.is_dir()) {
+            prune::forget(&store, &session, &ids);
+        }
     }
 }
