@@ -63,7 +63,7 @@ pub fn diff(
                 let written = if *super::stdout::IS_TERMINAL {
                     super::stdout::write_styled(&for_terminal(&patch, paint))
                 } else {
-                    std::io::Write::write_all(&mut std::io::stdout(), &patch) // TEMPORARY
+                    super::stdout::write_bytes(&patch)
                 };
                 if !super::still_read(written)? {
                     return Ok(());

@@ -128,12 +128,6 @@ impl Session {
         Ok(reversed)
     }
 
-    // TEMPORARY: until the REPL calls `undo_turn`.
-    pub(crate) fn undo(&mut self, _: bool) -> Result<Reversed> {
-        let scope = self.scope.as_ref().context("nothing to undo")?;
-        self.undo_turn(&scope.checkpoints.clone(), OnConflict::Refuse)
-    }
-
     /// Otherwise the model would go on as if its changes were still there.
     pub(crate) fn tell_model(&mut self, reversed: &Reversed) {
         let Report {

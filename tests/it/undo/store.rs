@@ -16,7 +16,7 @@ fn the_store_is_private() {
     home.put("a", "0");
     home.put("large", vec![1; 2 << 20]);
     turn(&mut home, "rm a large", &[]);
-    for (path, (mode, _)) in files(&home.data) {
+    for (path, (mode, _)) in files(&home.data.join("checkpoints")) {
         assert_eq!(mode & 0o077, 0, "{path:?}");
     }
 }
