@@ -1,203 +1,314 @@
-//! Many prompts through one agent: side by side, written in input order, in memory that does not grow with them.
+//! Many prompts through one agent: side by side, and written in input order.
 
-mod csv_file;
+pub mod budget;
+mod earlier;
+pub mod fields;
+pub mod input;
+pub mod line;
+pub mod record;
 pub mod results;
-pub mod rows;
+pub mod spreadsheet;
+mod xlsx;
 
-use std::sync::Arc;
+use std::pin::pin;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 
-use anyhow::{Result, bail};
-use futures_util::StreamExt;
+use anyhow::Result;
+use budget::JobBudget;
+use futures_util::{Stream, StreamExt};
 use indicatif::ProgressBar;
+use input::Rows;
+use line::Job;
+use record::Row;
 use results::Results;
-use rows::{Row, Rows};
-use serde::Serialize;
-use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use crate::session::Session;
 use crate::session::store::Store;
 use crate::setup::App;
-use crate::types::context::Context;
+use crate::types::context::{Budget, Context};
 use crate::types::input::Input;
 use crate::types::outcome::{Outcome, Status};
 use crate::types::reply::Usage;
 use crate::ui;
+use crate::ui::attach::Attachments;
 use crate::ui::background::Background;
-use crate::util::text;
+use crate::util::panics;
+use crate::workspace::checkpoints::Checkpoints;
 
 /// How many finished rows may wait for a slow one before them.
 const LOOK_AHEAD: usize = 512;
 
 pub struct Batch {
     pub app: App,
+    pub job: Job,
+    pub attachments: Attachments,
+    /// How many rows run at a time.
     pub jobs: usize,
+    /// Only so many rows from the top are run.
+    pub limit: usize,
+    pub budget: Option<Arc<JobBudget>>,
     /// Where rows are saved as sessions, if they are.
     pub store: Option<Store>,
     pub results: Option<Results>,
+    /// All rows are one turn for `agent undo`.
+    pub checkpoints: Arc<Checkpoints>,
     pub bar: ProgressBar,
     pub quiet: bool,
 }
 
+/// Why a batch ended before its rows did.
+#[derive(Clone)]
+pub enum Halt {
+    /// The key or the account was refused.
+    Refused(String),
+    Cost(String),
+    ReaderLeft,
+}
+
 #[derive(Default)]
 pub struct Tally {
+    /// Those that were written, whether answered now, answered earlier or failed.
     pub rows: usize,
     pub failed: usize,
     pub resumed: usize,
+    pub not_run: usize,
     pub denied: bool,
     pub usage: Option<Usage>,
+    pub halt: Option<Halt>,
 }
 
-#[derive(Serialize)]
-struct Line<'a> {
-    row: u64,
-    input: &'a Value,
-    #[serde(flatten)]
-    outcome: &'a Outcome,
-
-    fingerprint: String,
+/// What became of a row.
+enum Done {
+    Now(String, Box<Outcome>),
+    Earlier(String),
+    Halted,
+    PastLimit,
 }
 
-/// Names a row's question, so that a file of results can be told from one for other input.
-pub fn fingerprint(row: &Row, app: &App) -> String {
-    let options = &app.settings.options;
-    let mut parts = vec![
-        json!(row.prompt.as_ref().ok()),
-        row.input.clone(),
-        json!(options.system),
-        json!(options.schema),
-    ];
-    parts.extend(options.role.as_ref().map(|role| json!({"agent": role})));
-    parts.extend(options.check.as_ref().map(|check| json!({"check": check})));
-    parts.extend(options.reflect.then(|| json!("reflect")));
-    text::fingerprint(Value::from(parts).to_string())
+/// What the rows of one run share.
+struct Shared {
+    permits: Semaphore,
+    halt: OnceLock<Halt>,
+    /// No more rows start.
+    halted: CancellationToken,
+    /// Rows that have started stop too.
+    aborted: CancellationToken,
+    /// What there is to say about the attachments is said for the first row only.
+    has_attached: AtomicBool,
+}
+
+impl Shared {
+    fn halt(&self, halt: Halt) {
+        if !matches!(halt, Halt::Cost(_)) {
+            self.aborted.cancel();
+        }
+        let _ = self.halt.set(halt);
+        self.halted.cancel();
+    }
 }
 
 impl Batch {
-    pub async fn run(&self, rows: Rows) -> Result<Tally> {
-        // On a thread, because a pipe may keep the reader waiting while rows finish.
-        let (sender, mut receiver) = tokio::sync::mpsc::channel(64);
-        std::thread::spawn(move || {
-            rows.into_iter()
-                .try_for_each(|row| sender.blocking_send(row).ok())
-        });
-        let (places, stop) = (Semaphore::new(self.jobs), CancellationToken::new());
-        let refusal = std::sync::OnceLock::new();
-        let work = async |row: Result<Row>| {
-            let row = row?;
-            if let Some(line) = self
-                .results
-                .as_ref()
-                .map(|results| results.finished(row.number))
-                .transpose()?
-                .flatten()
-            {
-                return anyhow::Ok((line, None));
-            }
-            let _place = places.acquire().await?;
-            let (line, outcome) = Box::pin(self.answer(row, &stop)).await?;
-            if outcome.account_refused && refusal.set(outcome.error.clone()).is_ok() {
-                stop.cancel();
-            }
-            Ok((line, Some(outcome)))
+    /// Warnings about the whole job go to `cx`.
+    pub async fn run(&self, rows: Rows, cx: &Context) -> Result<Tally> {
+        let shared = Shared {
+            permits: Semaphore::new(self.jobs),
+            halt: OnceLock::new(),
+            halted: CancellationToken::new(),
+            aborted: CancellationToken::new(),
+            has_attached: AtomicBool::new(false),
         };
-        let mut finished = futures_util::stream::poll_fn(|cx| receiver.poll_recv(cx))
-            .map(&work)
-            .buffered(self.jobs + LOOK_AHEAD);
+        // A file of results is written anew, so its remaining rows are gone through for their earlier answers.
+        let end_of_input = async {
+            match self.results {
+                Some(_) => std::future::pending().await,
+                None => shared.halted.cancelled().await,
+            }
+        };
+        let work = async |(index, row): (usize, Result<Row>)| {
+            let row = row?;
+            let done = self.work_on(&row, index, &shared).await?;
+            anyhow::Ok((row, done))
+        };
+        let rows = read_on_a_thread(rows).take_until(end_of_input).enumerate();
+        let mut in_order = pin!(rows.map(&work).buffered(self.jobs + LOOK_AHEAD));
         let mut tally = Tally::default();
-        while let Some(next) = finished.next().await {
-            let (line, outcome) = next?;
-            if let Some(Some(error)) = refusal.get().filter(|_| {
-                outcome
-                    .as_ref()
-                    .is_some_and(|outcome| outcome.status != Status::Ok)
-            }) {
-                bail!("stopped after {}: {error}", text::count(tally.rows, "row"));
-            }
-            if !self.write(&line)? {
-                return Ok(tally);
-            }
-            self.count(&mut tally, outcome);
+        while let Some(next) = in_order.next().await {
+            let (row, done) = next?;
+            self.write(&row, &done, &shared)?;
+            self.count(&mut tally, done);
         }
-        self.results.iter().try_for_each(Results::complete)?;
+        if let Some(results) = &self.results {
+            self.bar.finish_and_clear();
+            results.complete(cx)?;
+        }
+        tally.halt = shared.halt.get().cloned();
         Ok(tally)
     }
 
-    async fn answer(&self, mut row: Row, stop: &CancellationToken) -> Result<(String, Outcome)> {
+    async fn work_on(&self, row: &Row, index: usize, shared: &Shared) -> Result<Done> {
+        if let Some(results) = &self.results
+            && let Some(line) = results.earlier.line(row.number)?
+        {
+            return Ok(Done::Earlier(self.job.renewed_line(row, &line)?));
+        }
+        if index >= self.limit {
+            return Ok(Done::PastLimit);
+        }
+        let _permit = shared.permits.acquire().await?;
+        if shared.halted.is_cancelled() {
+            return Ok(Done::Halted);
+        }
+        if let Some(budget) = &self.budget
+            && let Err(reason) = budget.start_row().await
+        {
+            shared.halt(Halt::Cost(reason));
+            return Ok(Done::Halted);
+        }
         let frontend = Arc::new(Background {
             label: format!("row {}", row.number),
             bar: self.bar.clone(),
             quiet: self.quiet,
         });
-        let mut session = self
-            .store
-            .as_ref()
-            .map_or_else(Session::default, Store::create);
-        let outcome = match &row.prompt {
-            Ok(prompt) => {
-                self.app
-                    .run(
-                        &self.app.agent,
-                        &mut session,
-                        Input::untrusted(prompt),
-                        &Context::new(frontend.clone()).stopped_by(stop),
-                    )
-                    .await
+        let mut cx = Context::new(frontend.clone()).stopped_by(&shared.aborted);
+        if let Some(budget) = &self.budget {
+            cx = cx.with_budget(budget.clone());
+        }
+        let outcome = failing_on_panic(Box::pin(self.answer(row, &cx, shared))).await;
+        if let Some(budget) = &self.budget {
+            budget.end_row(cx.totals().usage.and_then(|usage| usage.cost_usd));
+            if let (Status::Limit, Err(reason)) = (outcome.status, budget.check()) {
+                shared.halt(Halt::Cost(reason));
             }
-            Err(fault) => Outcome::failure(fault.clone()),
-        };
-        if let Some(error) = outcome
-            .error
-            .as_ref()
-            .filter(|_| !stop.is_cancelled() && !outcome.account_refused)
-        {
+        }
+        if let Some(error) = &outcome.error {
+            if outcome.account_refused {
+                shared.halt(Halt::Refused(error.clone()));
+            }
+            if shared.aborted.is_cancelled() {
+                return Ok(Done::Halted);
+            }
             frontend.say(error);
         }
-        let fingerprint = fingerprint(&row, &self.app);
-        self.app.agent.secrets().scrub_json(&mut row.input);
-        let denied = outcome.denied;
-        let line = Line {
-            row: row.number,
-            input: &row.input,
-            outcome: &outcome,
-            fingerprint,
-        };
-        let line = serde_json::to_string(&line)? + "\n";
-        if let Some(results) = self
-            .results
-            .as_ref()
-            .filter(|_| outcome.status == Status::Ok && !denied)
+        let line = self.job.line(row, &outcome)?;
+        if let Some(results) = &self.results
+            && outcome.status == Status::Ok
+            && !outcome.denied
         {
             results.keep(&line)?;
         }
-        Ok((line, outcome))
+        Ok(Done::Now(line, Box::new(outcome)))
     }
 
-    /// False when the reader of standard output has gone away.
-    fn write(&self, line: &str) -> Result<bool> {
-        match &self.results {
-            Some(results) => results.write_in_order(line).map(|()| true),
-            None => ui::still_read(self.bar.suspend(|| ui::stdout::write_text(line))),
+    async fn answer(&self, row: &Row, cx: &Context, shared: &Shared) -> Outcome {
+        let prompt = match &row.prompt {
+            Ok(prompt) => prompt,
+            Err(fault) => return Outcome::failure(fault.clone()),
+        };
+        let agent = &self.app.agent;
+        let mut session = match &self.store {
+            Some(store) => store.create(),
+            None => Session::default(),
+        };
+        let mut scope = agent.scope(&mut session);
+        scope.checkpoints = Arc::new(self.checkpoints.for_row());
+        let mut session = Session::within(scope);
+        // Attachments go first: all rows then begin alike, and a provider's cache makes them cheap.
+        let mut input = Input::default();
+        let silent = Context::default();
+        let has_attached = shared.has_attached.swap(true, Ordering::Relaxed);
+        let told = if has_attached { &silent } else { cx };
+        self.attachments
+            .add_to(&mut input, agent, &mut session, told);
+        input.append(Input::untrusted(prompt));
+        self.app.run(agent, &mut session, input, cx).await
+    }
+
+    fn write(&self, row: &Row, done: &Done, shared: &Shared) -> Result<()> {
+        match (done, &self.results) {
+            (Done::Now(line, _) | Done::Earlier(line), Some(results)) => results.add(row, line)?,
+            (Done::Now(line, _) | Done::Earlier(line), None) => {
+                if !ui::still_read(self.bar.suspend(|| ui::stdout::write_text(line)))? {
+                    shared.halt(Halt::ReaderLeft);
+                }
+            }
+            (Done::Halted, Some(results)) => {
+                if let Some(Halt::Refused(reason) | Halt::Cost(reason)) = shared.halt.get() {
+                    results.add_unanswered(row, reason);
+                }
+            }
+            (Done::Halted | Done::PastLimit, _) => {}
         }
+        Ok(())
     }
 
-    fn count(&self, tally: &mut Tally, outcome: Option<Outcome>) {
+    fn count(&self, tally: &mut Tally, done: Done) {
+        match done {
+            Done::Halted | Done::PastLimit => {
+                tally.not_run += 1;
+                return;
+            }
+            Done::Earlier(_) => {
+                tally.resumed += 1;
+                self.bar.reset_eta();
+            }
+            Done::Now(_, outcome) => {
+                tally.failed += usize::from(outcome.status != Status::Ok);
+                tally.denied |= outcome.denied;
+                if outcome.steps > 0 {
+                    *tally.usage.get_or_insert(Usage::NOTHING) += outcome.usage;
+                }
+                let cost = ui::cost(tally.usage.and_then(|usage| usage.cost_usd));
+                self.bar
+                    .set_message(format!("{} failed · {cost}", tally.failed));
+            }
+        }
         tally.rows += 1;
         self.bar.inc(1);
-        let Some(outcome) = outcome else {
-            tally.resumed += 1;
-            return self.bar.reset_eta();
-        };
-        tally.failed += usize::from(outcome.status != Status::Ok);
-        tally.denied |= outcome.denied;
-        if outcome.steps > 0 {
-            *tally.usage.get_or_insert(Usage::NOTHING) += outcome.usage;
+    }
+}
+
+/// A bug that one row meets fails that row, and not the rows that were paid for beside it.
+pub async fn failing_on_panic(run: impl Future<Output = Outcome>) -> Outcome {
+    match panics::catch_async(run).await {
+        Ok(outcome) => outcome,
+        Err(error) => Outcome::failure(error.to_string()),
+    }
+}
+
+/// A pipe may keep the reader waiting while rows finish.
+fn read_on_a_thread(mut rows: Rows) -> impl Stream<Item = Result<Row>> {
+    let (sender, mut receiver) = tokio::sync::mpsc::channel(64);
+    std::thread::spawn(move || {
+        // Uncaught, a panic would look like the end of the input.
+        while let Some(row) = panics::catch(|| rows.next()).unwrap_or_else(|error| Some(Err(error)))
+        {
+            let is_last = row.is_err();
+            if sender.blocking_send(row).is_err() || is_last {
+                break;
+            }
         }
-        self.bar.set_message(format!(
-            "{} failed · {}",
-            tally.failed,
-            ui::cost(tally.usage.and_then(|usage| usage.cost_usd))
-        ));
+    });
+    futures_util::stream::poll_fn(move |cx| receiver.poll_recv(cx))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_panic_in_a_row_becomes_that_rows_error() {
+        let outcome = failing_on_panic(async { panic!("odd reply") }).await;
+        assert_eq!(outcome.status, Status::Error);
+        assert!(outcome.error.unwrap().contains("odd reply"));
+    }
+
+    #[tokio::test]
+    async fn a_panic_in_the_reader_is_not_the_end_of_the_input() {
+        let rows = read_on_a_thread(Box::new(std::iter::from_fn(|| panic!("odd row"))));
+        let read: Vec<_> = rows.collect().await;
+        assert!(matches!(&read[..], [Err(error)] if error.to_string().contains("odd row")));
     }
 }

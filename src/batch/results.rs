@@ -1,220 +1,279 @@
-//! `-o FILE`, which can be resumed. FILE has the rows in input order. Each finished row also goes to FILE.partial
-//! at once, so that one which finished ahead of its turn is not paid for again. That file is removed at the end.
+//! `-o FILE`, which can be resumed.
+//!
+//! The log is the results as JSON Lines, in input order: FILE itself, or FILE.jsonl beside a spreadsheet. A first run
+//! appends to it. A later run writes a new one elsewhere and swaps it in at the end, so that no failure can empty it.
+//! Each answer also goes to FILE.partial at once, so that a kill loses none. That file is removed at the end.
 
-use std::collections::{BTreeSet, HashMap};
-use std::fs::{File, OpenOptions};
-use std::io::{BufRead, BufReader, Seek, Write};
-use std::os::unix::fs::FileExt;
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::time::SystemTime;
 
-use anyhow::{Context, Result, ensure};
-use serde::Deserialize;
+use anyhow::{Context as _, Result, bail, ensure};
 
-use crate::types::outcome::Status;
+use super::earlier::Earlier;
+use super::input::Rows;
+use super::line::{Head, Job, LINE_START};
+use super::record::Row;
+use super::spreadsheet::Spreadsheet;
+use crate::types::context::Context;
 use crate::util::disk;
-
-const LINE_START: &[u8] = b"{\"row\":";
-
-#[derive(Deserialize)]
-struct Head {
-    row: u64,
-    fingerprint: String,
-    status: Status,
-    model: String,
-    #[serde(default)]
-    denied: bool,
-}
-
-impl Head {
-    /// Other rows are done again: the input, or the rights, may have been put right since.
-    fn is_finished(&self) -> bool {
-        self.status == Status::Ok && !self.denied
-    }
-}
-
-/// A row that an earlier run finished.
-struct Earlier {
-    fingerprint: u64,
-    /// Where its line is in the partial file, once it is there.
-    kept: Option<(u64, u32)>,
-}
+use crate::util::sync::Locked;
+use crate::util::text::count;
+use crate::workspace::real_path;
 
 pub struct Results {
     path: PathBuf,
-    ordered: File,
-    partial_path: PathBuf,
-    partial: File,
-    earlier: HashMap<u64, Earlier>,
-    /// The models that answered those rows.
-    pub earlier_models: BTreeSet<String>,
+    log_path: PathBuf,
+    /// The log itself, or the draft that will replace it.
+    log: File,
+    is_draft: bool,
+    partial: Partial,
+    pub earlier: Earlier,
+    spreadsheet: Option<Mutex<Spreadsheet>>,
 }
 
-fn number(fingerprint: &str) -> u64 {
-    u64::from_str_radix(fingerprint, 16).unwrap_or(0)
+fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
 }
 
-/// Calls `each` with every whole line, and returns their length. Fails on anything that batch did not write.
-fn scan(
-    mut file: &File,
-    path: &Path,
-    mut each: impl FnMut(Head, u64, &[u8]) -> Result<()>,
-) -> Result<u64> {
-    file.rewind()?;
-    let (mut reader, mut offset, mut line) = (BufReader::new(file), 0, Vec::new());
-    let foreign = || {
-        format!(
-            "{} holds something other than results of batch; name another file",
-            path.display()
-        )
-    };
-    while reader.read_until(b'\n', &mut line)? > 0 {
-        if !line.ends_with(b"\n") {
-            ensure!(
-                line.starts_with(LINE_START) || LINE_START.starts_with(&line),
-                foreign()
-            );
-            break;
-        }
-        if !line.trim_ascii().is_empty() {
-            each(
-                serde_json::from_slice(&line).ok().with_context(foreign)?,
-                offset,
-                &line,
-            )?;
-        }
-        offset += line.len() as u64;
-        line.clear();
+fn cannot_write(path: &Path) -> impl Fn() -> String {
+    move || format!("cannot write {}", path.display())
+}
+
+/// FILE.partial. Its lock keeps a second batch away from FILE.
+struct Partial {
+    path: PathBuf,
+    file: File,
+}
+
+impl Partial {
+    fn open(output: &Path) -> Result<Self> {
+        let path = with_suffix(output, ".partial");
+
+        ensure!(
+            output.parent().is_some_and(Path::is_dir),
+            "cannot write {}: its folder does not exist",
+            output.display()
+        );
+        let file = disk::open_private(&path, OpenOptions::new().read(true).append(true))
+            .with_context(cannot_write(output))?;
+        ensure!(
+            file.try_lock().is_ok(),
+            "another batch is writing {}",
+            output.display()
+        );
+        Ok(Self { path, file })
     }
-    Ok(offset)
+}
+
+impl Drop for Partial {
+    fn drop(&mut self) {
+        if self.file.metadata().is_ok_and(|file| file.len() == 0) {
+            let _ = fs::remove_file(&self.path);
+        }
+    }
 }
 
 impl Results {
-    /// Changes nothing until `rows`, each with its fingerprint, have shown that the file came from this input.
-    pub fn open(path: &Path, rows: impl Iterator<Item = Result<(u64, String)>>) -> Result<Self> {
+    /// Reads all `rows`, and changes nothing unless they show that the file came from this job. Also counts them.
+    pub fn open(
+        path: &Path,
+        spreadsheet: Option<Spreadsheet>,
+        rows: Rows,
+        job: &Job,
+    ) -> Result<(Self, u64)> {
+        let is_device = path.starts_with("/dev") && !path.starts_with("/dev/shm");
         ensure!(
-            (!path.starts_with("/dev") || path.starts_with("/dev/shm"))
-                && (!path.exists() || path.is_file()),
+            !is_device && (!path.exists() || path.is_file()),
             "-o needs a regular file; leave it out to print the results"
         );
-        let cannot = || format!("cannot write {}", path.display());
-        let ordered = OpenOptions::new()
-            .read(true)
-            .append(true)
-            .create(true)
-            .open(path)
-            .with_context(cannot)?;
-        ensure!(
-            ordered.try_lock().is_ok(),
-            "another batch is writing {}",
-            path.display()
-        );
-        let mut partial_path = path.as_os_str().to_owned();
-        partial_path.push(".partial");
-        let (partial_path, mut earlier) = (PathBuf::from(partial_path), HashMap::new());
-        let mut earlier_models = BTreeSet::new();
-        scan(&ordered, path, |head, _, _| {
-            earlier_models.extend(head.is_finished().then(|| head.model.clone()));
-            earlier.extend(head.is_finished().then(|| {
-                (
-                    head.row,
-                    Earlier {
-                        fingerprint: number(&head.fingerprint),
-                        kept: None,
-                    },
-                )
-            }));
-            Ok(())
-        })?;
-        let mut whole_length = 0;
-        if let Ok(partial) = File::open(&partial_path) {
-            whole_length = scan(&partial, &partial_path, |head, offset, line| {
-                earlier_models.insert(head.model);
-                earlier.insert(
-                    head.row,
-                    Earlier {
-                        fingerprint: number(&head.fingerprint),
-                        kept: Some((offset, line.len() as u32)),
-                    },
-                );
-                Ok(())
-            })?;
+        let path = real_path(&std::path::absolute(path)?);
+        let partial = Partial::open(&path)?;
+        let mut earlier = Earlier::default();
+        let mut log_path = path.clone();
+        if spreadsheet.is_some() {
+            log_path = with_suffix(&path, ".jsonl");
+            // Format 1 was JSON Lines whatever the name. Anything else with no log is not ours, and is refused here.
+            if path.exists() && (holds_lines(&path) || !log_path.exists()) {
+                earlier.add_file(&path, job)?;
+            }
         }
-        let mut matched = 0;
+        let mut is_draft = false;
+        if log_path.exists() {
+            earlier.add_file(&log_path, job)?;
+            is_draft = log_path.metadata()?.len() > 0;
+        }
+        let whole_lines = earlier.add_file(&partial.path, job)?;
+        let mut total = 0;
         for row in rows {
-            let (row, fingerprint) = row?;
-            matched += usize::from(
-                earlier
-                    .get(&row)
-                    .is_some_and(|earlier| earlier.fingerprint == number(&fingerprint)),
+            earlier.claim(&row?, job);
+            total += 1;
+        }
+        if earlier.is_other_job || earlier.is_other_input() {
+            let mut files = vec![&path, &log_path, &partial.path];
+            files.dedup();
+            files.retain(|file| file.metadata().is_ok_and(|file| file.len() > 0));
+            let files: Vec<String> = files
+                .iter()
+                .map(|file| file.display().to_string())
+                .collect();
+            bail!(
+                "these results came from other input, or another --template, -f, --system, --schema, --check, --reflect, --agent or --shard; name another file, or remove {}",
+                files.join(" and ")
             );
         }
-        ensure!(
-            matched == earlier.len(),
-            "{} came from other input, or another --template, --system, --schema, --check, --reflect, --agent or --shard; name another file, or remove it and {}",
-            path.display(),
-            partial_path.display()
-        );
-        let partial = disk::open_private(&partial_path, OpenOptions::new().read(true).append(true))
-            .with_context(cannot)?;
-        partial.set_len(whole_length)?;
-        let mut results = Self {
-            path: path.to_owned(),
-            ordered,
-            partial_path,
+        if whole_lines < partial.file.metadata()?.len() {
+            partial.file.set_len(whole_lines)?;
+        }
+        if whole_lines > 0 {
+            // A kill may have come between a line and its line break.
+            (&partial.file).write_all(b"\n")?;
+        }
+        let appending = OpenOptions::new().append(true).create(true).open(&log_path);
+        let mut log = appending.with_context(cannot_write(&log_path))?;
+        if is_draft {
+            log = tempfile::tempfile_in(log_path.parent().unwrap_or(&log_path))?;
+        }
+        let results = Self {
+            path,
+            log_path,
+            log,
+            is_draft,
             partial,
             earlier,
-            earlier_models,
+            spreadsheet: spreadsheet.map(Mutex::new),
         };
-        results
-            .move_finished_rows_aside(whole_length)
-            .with_context(cannot)?;
-        Ok(results)
+        Ok((results, total))
     }
 
-    /// Failed rows are done again in their places, so the file is written anew from its start.
-    fn move_finished_rows_aside(&mut self, mut end: u64) -> Result<()> {
-        let length = scan(&self.ordered, &self.path, |head, _, line| {
-            if let Some(earlier) = self
-                .earlier
-                .get_mut(&head.row)
-                .filter(|earlier| earlier.kept.is_none() && head.is_finished())
-            {
-                (&self.partial).write_all(line)?;
-                earlier.kept = Some((end, line.len() as u32));
-                end += line.len() as u64;
+    /// The files that are written while rows run.
+    pub fn paths(&self) -> [&Path; 3] {
+        [&self.path, &self.log_path, &self.partial.path]
+    }
+
+    /// Saves an answer as soon as it is there.
+    pub fn keep(&self, line: &str) -> Result<()> {
+        let written = (&self.partial.file).write_all(line.as_bytes());
+        written.with_context(cannot_write(&self.partial.path))
+    }
+
+    /// Adds the next row in input order.
+    pub fn add(&self, row: &Row, line: &str) -> Result<()> {
+        let written = (&self.log).write_all(line.as_bytes());
+        written.with_context(cannot_write(&self.log_path))?;
+        if let Some(spreadsheet) = &self.spreadsheet {
+            let head: Head = serde_json::from_str(line)?;
+            let mut error = head.error.as_deref();
+            if head.denied {
+                error = error.or(Some("a tool call was denied; grant the right with --allow"));
+            }
+            spreadsheet.locked().add(row, head.answer.as_deref(), error);
+        }
+        Ok(())
+    }
+
+    /// A spreadsheet keeps a row that was not run, so that it still lines up with the input.
+    pub fn add_unanswered(&self, row: &Row, reason: &str) {
+        if let Some(spreadsheet) = &self.spreadsheet {
+            spreadsheet
+                .locked()
+                .add(row, None, Some(&format!("not run: {reason}")));
+        }
+    }
+
+    pub fn complete(&self, cx: &Context) -> Result<()> {
+        self.save_unclaimed_answers(cx)?;
+        if self.spreadsheet.is_some() {
+            self.save_users_edits(cx)?;
+        }
+        let log_path = &self.log_path;
+        if self.is_draft {
+            let replaced = disk::replace_with(log_path, disk::ORDINARY, |new| {
+                (&self.log).rewind()?;
+                io::copy(&mut &self.log, new)?;
+                Ok(())
+            });
+            replaced.with_context(cannot_write(log_path))?;
+        } else {
+            self.log.sync_data().with_context(cannot_write(log_path))?;
+        }
+        self.partial.file.set_len(0)?;
+        let Some(spreadsheet) = &self.spreadsheet else {
+            return Ok(());
+        };
+        let content = spreadsheet.locked().content(cx)?;
+        disk::replace(&self.path, &content, disk::ORDINARY).with_context(|| {
+            let path = self.path.display();
+            format!("cannot write {path}; the answers are saved, so close it and run this again")
+        })?;
+        // The next run tells by these two times whether someone has saved the spreadsheet since.
+        let now = SystemTime::now();
+        for path in [&self.path, log_path] {
+            let _ = OpenOptions::new()
+                .append(true)
+                .open(path)
+                .and_then(|file| file.set_modified(now));
+        }
+        Ok(())
+    }
+
+    /// A few answers lose their rows when those are corrected. If most do, the input was cut down, perhaps by mistake.
+    fn save_unclaimed_answers(&self, cx: &Context) -> Result<()> {
+        let unclaimed = self.earlier.unclaimed();
+        if unclaimed <= self.earlier.claimed().max(1) {
+            return Ok(());
+        }
+        let path = free_name(&self.log_path);
+        let saved = disk::replace_with(&path, disk::ORDINARY, |file| {
+            for line in self.earlier.unclaimed_lines() {
+                writeln!(file, "{}", line?.trim_end())?;
             }
             Ok(())
-        })?;
-        if length > 0 {
-            self.partial.sync_data()?;
+        });
+        saved.with_context(cannot_write(&path))?;
+        let answers = count(unclaimed, "earlier answer");
+        cx.warn(&format!(
+            "{answers} fit no row of this input, and are now in {}",
+            path.display()
+        ));
+        Ok(())
+    }
+
+    fn save_users_edits(&self, cx: &Context) -> Result<()> {
+        let modified = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
+        let is_empty = self.path.metadata().map_or(true, |file| file.len() == 0);
+        if is_empty || holds_lines(&self.path) || modified(&self.path) == modified(&self.log_path) {
+            return Ok(());
         }
-        Ok(self.ordered.set_len(0)?)
+        let copy = free_name(&self.path);
+        fs::copy(&self.path, &copy).with_context(cannot_write(&copy))?;
+        cx.warn(&format!(
+            "{} was saved by someone since batch wrote it; that version is now {}",
+            self.path.display(),
+            copy.display()
+        ));
+        Ok(())
     }
+}
 
-    /// The line of a row that an earlier run finished.
-    pub fn finished(&self, row: u64) -> Result<Option<String>> {
-        let Some((offset, length)) = self.earlier.get(&row).and_then(|earlier| earlier.kept) else {
-            return Ok(None);
-        };
-        let mut line = vec![0; length as usize];
-        self.partial.read_exact_at(&mut line, offset)?;
-        Ok(Some(String::from_utf8(line)?))
-    }
+fn holds_lines(path: &Path) -> bool {
+    let mut start = [0; LINE_START.len()];
+    let read = File::open(path).and_then(|mut file| file.read_exact(&mut start));
+    read.is_ok() && start == LINE_START
+}
 
-    pub fn keep(&self, line: &str) -> Result<()> {
-        (&self.partial)
-            .write_all(line.as_bytes())
-            .with_context(|| format!("cannot write {}", self.partial_path.display()))
-    }
-
-    pub fn write_in_order(&self, line: &str) -> Result<()> {
-        (&self.ordered)
-            .write_all(line.as_bytes())
-            .with_context(|| format!("cannot write {}", self.path.display()))
-    }
-
-    pub fn complete(&self) -> Result<()> {
-        self.ordered.sync_data()?;
-        Ok(std::fs::remove_file(&self.partial_path)?)
-    }
+/// `out.old-1.csv` for `out.csv`, or the next such name that is free.
+fn free_name(path: &Path) -> PathBuf {
+    let extension = path
+        .extension()
+        .unwrap_or("jsonl".as_ref())
+        .to_string_lossy();
+    let mut names = (1..).map(|number| path.with_extension(format!("old-{number}.{extension}")));
+    names
+        .find(|name| name.symlink_metadata().is_err())
+        .unwrap_or_default()
 }

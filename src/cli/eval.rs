@@ -1,25 +1,30 @@
 //! `agent eval`.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::fs::File;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result, ensure};
 use clap::Args;
+use encoding_rs::Encoding;
 use futures_util::{StreamExt, TryStreamExt};
 use indicatif::ProgressBar;
 
+use super::batch::job_context;
 use super::exit::{FAILURE, SUCCESS, misuse};
-use super::flags::open_app;
-use super::flags::{Common, RunFlags};
+use super::flags::{Common, RunFlags, open_app};
+use crate::batch::input::Layout;
 use crate::config::Options;
+use crate::documents::text::encoding_named;
 use crate::eval::case::{self, Case};
 use crate::eval::report::{Report, Score};
 use crate::setup::{self, App, Purpose};
 use crate::types::context::Context;
+use crate::ui::attach::Attachments;
 use crate::ui::background::Background;
 use crate::util::disk;
-use crate::{eval, ui};
+use crate::{documents, eval, ui};
 
 #[derive(Args)]
 #[command(after_help = "A case is one line:
@@ -27,11 +32,27 @@ use crate::{eval, ui};
 
 Examples:
   agent eval cases.jsonl -m main,fast --repeat 3
+  agent eval labelled.xlsx --template \"Classify: {text}\" --equals \"{kind}\"
   agent eval cases.jsonl --json > before.json
   agent eval cases.jsonl --baseline before.json")]
 pub struct Flags {
-    /// The cases, as JSON Lines
+    /// The cases: JSON Lines, CSV or a workbook
     file: PathBuf,
+    /// The prompt, with {column} for a field, as in batch [default: the field `prompt`]
+    #[arg(long, value_name = "TEXT")]
+    template: Option<String>,
+    /// The right answer, with {column} for a field [default: the field `equals`]
+    #[arg(long, value_name = "TEXT")]
+    equals: Option<String>,
+    /// The sheet to read, if several have the template's columns
+    #[arg(long, value_name = "NAME")]
+    sheet: Option<String>,
+    /// Attach text, an image, a document, a folder or a URL to every case
+    #[arg(short = 'f', long = "file", value_name = "PATH")]
+    attached: Vec<PathBuf>,
+    /// The encoding of input that is not UTF-8, such as gbk
+    #[arg(long, value_name = "NAME", value_parser = encoding_named)]
+    encoding: Option<&'static Encoding>,
     /// The share of runs that must pass, for each model
     #[arg(long, value_name = "FRACTION", default_value_t = 1.0, value_parser = fraction)]
     min_pass: f64,
@@ -62,62 +83,55 @@ fn fraction(text: &str) -> Result<f64> {
 }
 
 pub async fn run(flags: Flags, common: &Common) -> Result<u8> {
-    let read = |path: &PathBuf| std::fs::read(common.path(path)).map_err(anyhow::Error::from);
+    let mut options = flags.run.options(common)?;
+    options.encoding = flags.encoding;
+    let cx = job_context("eval", common);
     let cannot_read = |path: &PathBuf, error: anyhow::Error| {
         misuse(error.context(format!("cannot read {}", path.display())))
     };
-    let cases = read(&flags.file)
-        .and_then(|bytes| case::parse(&bytes))
+    let cases = read_cases(&flags, &options, common, &cx)
         .map_err(|error| cannot_read(&flags.file, error))?;
-    let baseline = flags.baseline.as_ref().map(|path| {
-        let parsed = read(path)
-            .and_then(|bytes| Ok(serde_json::from_str(&encoding_rs::UTF_8.decode(&bytes).0)?));
-        parsed
-            .and_then(|json| {
-                Score::new(String::new(), Vec::new())
-                    .compare(&json)
-                    .map(|()| json)
-            })
-            .map_err(|error| cannot_read(path, error))
-    });
-    let baseline: Option<serde_json::Value> = baseline.transpose()?;
-    if let Some(path) = flags.junit.as_ref().map(|path| common.path(path)) {
-        let cannot = || format!("cannot write {}", path.display());
-        std::fs::File::options()
+    let mut baseline = None;
+    if let Some(path) = &flags.baseline {
+        baseline =
+            Some(read_baseline(&common.path(path)).map_err(|error| cannot_read(path, error))?);
+    }
+    if let Some(path) = &flags.junit {
+        let opened = File::options()
             .append(true)
             .create(true)
-            .open(&path)
-            .with_context(cannot)
+            .open(common.path(path));
+        opened
+            .with_context(|| format!("cannot write {}", path.display()))
             .map_err(misuse)?;
     }
-    let options = flags.run.options(common)?;
-    let names: Vec<Option<String>> = options.model.as_ref().map_or(vec![None], |names| {
-        names
+    let models: Vec<Option<String>> = match &options.model {
+        Some(names) => names
             .split(',')
             .map(|name| Some(name.trim().into()))
-            .collect()
-    });
+            .collect(),
+        None => vec![None],
+    };
     // All that can be wrong with a model is found before anything is paid for.
     let mut apps = Vec::new();
-    for model in names {
-        let app = open_app(
-            Options {
-                model,
-                ..options.clone()
-            },
-            Purpose::Strangers,
-            common,
-        )
-        .await?;
+    for model in models {
+        let options = Options {
+            model,
+            ..options.clone()
+        };
+        let app = open_app(options, Purpose::Strangers, common).await?;
         eval::check_tool_names(&app, &cases).map_err(misuse)?;
         apps.push(app);
     }
+    let attachments = Attachments::read(&flags.attached, &apps[0].settings, &cx)
+        .await
+        .map_err(misuse)?;
     let mut scores = Vec::new();
     for app in apps {
-        let mut score = score(&cases, app, &flags, common).await?;
-        baseline
-            .iter()
-            .try_for_each(|baseline| score.compare(baseline))?;
+        let mut score = score(&cases, app, &attachments, &flags, common).await?;
+        if let Some(baseline) = &baseline {
+            score.compare(baseline)?;
+        }
         scores.push(score);
     }
     let report = Report::new(scores);
@@ -141,14 +155,62 @@ pub async fn run(flags: Flags, common: &Common) -> Result<u8> {
     Ok(if enough { SUCCESS } else { FAILURE })
 }
 
-async fn score(cases: &[Case], app: App, flags: &Flags, common: &Common) -> Result<Score> {
-    let judge = flags
-        .judge
-        .as_ref()
-        .map_or(Ok(app.agent.model().clone()), |name| {
-            setup::models::named(name, &app.settings, &app.http)
-        })
-        .map_err(misuse)?;
+fn read_cases(
+    flags: &Flags,
+    options: &Options,
+    common: &Common,
+    cx: &Context,
+) -> Result<Vec<Case>> {
+    let name = flags.file.display().to_string();
+    let bytes = documents::read_bytes(File::open(common.path(&flags.file))?, &name)?;
+    let lower = name.to_lowercase();
+    let is_table =
+        lower.ends_with(".csv") || lower.ends_with(".tsv") || documents::is_document("", &bytes);
+    if !is_table && flags.template.is_none() && flags.equals.is_none() {
+        let document = documents::text::decode(bytes, "it", options.encoding)?;
+        for warning in &document.warnings {
+            cx.warn(warning);
+        }
+        return case::parse(&document.text);
+    }
+    let layout = Layout {
+        name,
+        encoding: options.encoding,
+        template: flags.template.clone(),
+        sheet: flags.sheet.clone(),
+        cx: cx.clone(),
+    };
+    eval::sheet::cases(
+        &layout,
+        bytes,
+        flags.equals.as_deref(),
+        options.schema.as_ref(),
+    )
+}
+
+fn read_baseline(path: &Path) -> Result<serde_json::Value> {
+    let text = documents::text::decode(std::fs::read(path)?, "it", None)?.text;
+    let baseline = serde_json::from_str(&text)?;
+    Score::new(String::new(), Vec::new()).compare(&baseline)?;
+    Ok(baseline)
+}
+
+async fn score(
+    cases: &[Case],
+    app: App,
+    attachments: &Attachments,
+    flags: &Flags,
+    common: &Common,
+) -> Result<Score> {
+    let judge = match &flags.judge {
+        Some(name) => setup::models::named(name, &app.settings, &app.http).map_err(misuse)?,
+        None => app.agent.model().clone(),
+    };
+    let bench = eval::Bench {
+        app: &app,
+        judge: &*judge,
+        attachments,
+    };
     let total = cases.len() as u64 * u64::from(flags.repeat);
     let bar = if common.quiet {
         ProgressBar::hidden()
@@ -161,7 +223,7 @@ async fn score(cases: &[Case], app: App, flags: &Flags, common: &Common) -> Resu
             bar: bar.clone(),
             quiet: common.quiet,
         }));
-        let attempt = Box::pin(eval::attempt(&app, case, &*judge, &cx)).await?;
+        let attempt = Box::pin(eval::attempt(&bench, case, &cx)).await?;
         ensure!(!attempt.outcome.account_refused, attempt.causes.concat());
         bar.inc(1);
         Ok((place, attempt))

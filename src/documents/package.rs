@@ -54,6 +54,15 @@ impl<'a> Package<'a> {
         Ok(Some(encoding_rs::UTF_8.decode(&bytes).0.into_owned()))
     }
 
+    /// The paths of all its files.
+    pub fn paths(&self) -> Vec<String> {
+        self.0
+            .file_names()
+            .flatten()
+            .map(|path| path.to_string())
+            .collect()
+    }
+
     /// What a `.rels` file lists.
     pub fn links(&mut self, path: &str) -> Result<Vec<Link>> {
         let Some(xml) = self.text(path)? else {

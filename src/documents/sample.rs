@@ -80,14 +80,14 @@ pub fn describe(sheet: &Sheet) -> String {
 }
 
 /// The first row near the top that is about as full as any. Titles above a header fill a cell or two.
-fn header_index(rows: &[Row]) -> usize {
+pub fn header_index(rows: &[Row]) -> usize {
     let filled = |row: &Row| {
         row.cells
             .iter()
             .filter(|cell| cell.starts_a_value())
             .count()
     };
-    let top = &rows[..SMALL_ROWS / 2];
+    let top = &rows[..rows.len().min(SMALL_ROWS / 2)];
     let most = top.iter().map(filled).max().unwrap_or(0);
     let found = top.iter().position(|row| filled(row) * 4 >= most * 3);
     found.unwrap_or(0)

@@ -5,9 +5,11 @@ use std::io::Cursor;
 
 use anyhow::{Result, anyhow, ensure};
 use calamine::{Data, Dimensions, Reader, SheetType, SheetVisible, Style, Xls, XlsError, Xlsx};
+use regex::Regex;
 
 use super::document::{BROKEN, Document, LOCKED};
 use super::numbers::{date_text, number_text};
+use super::package::Package;
 use super::sheet::{Cell, Merged, Row, Sheet, Stored};
 use crate::util::text::count;
 
@@ -21,29 +23,50 @@ fn broken(error: impl std::fmt::Display) -> anyhow::Error {
     anyhow!("{BROKEN} ({error})")
 }
 
-pub fn read_xlsx(bytes: &[u8]) -> Result<Document> {
+/// What a search of the XML finds. The library needs a whole pass over a sheet for each, which takes far longer.
+#[derive(Default)]
+struct Features {
+    merged_cells: bool,
+    formulas_without_values: bool,
+}
+
+fn features_of(package: &mut Package) -> Result<Features> {
+    let no_value = Regex::new(r"(?-u)f>\s*(</(\w+:)?c>|<(\w+:)?v\s*(/>|></))")?;
+    let mut features = Features::default();
+    for path in package.paths() {
+        if path.to_lowercase().ends_with(".xml") {
+            let xml = package.text(&path)?.unwrap_or_default();
+            features.merged_cells |= xml.contains("mergeCell");
+            features.formulas_without_values |= no_value.is_match(&xml);
+        }
+    }
+    Ok(features)
+}
+
+pub fn read_xlsx(bytes: &[u8], package: &mut Package) -> Result<Document> {
+    let features = features_of(package)?;
     let mut book = Xlsx::new(Cursor::new(bytes)).map_err(broken)?;
     let mut grid = Grid::new(book.has_1904_epoch());
     for mut sheet in sheets_of(&book) {
         let mut reader = book.worksheet_cells_reader(&sheet.name).map_err(broken)?;
         let formats: Vec<String> = reader.styles().iter().map(format_code).collect();
-        let mut has_empty_cells = false;
         // Cell by cell, because one cell in a far corner would make a dense range of billions.
         while let Some((cell, style)) = reader.next_cell_with_style_id().map_err(broken)? {
             let data = Data::from(cell.get_value().clone());
-            has_empty_cells |= data == Data::Empty;
             let format = formats.get(style).map_or("", String::as_str);
             grid.put(cell.get_position(), grid.cell_of(data, format))?;
         }
         drop(reader);
-        if has_empty_cells {
+        if features.formulas_without_values {
             grid.show_formulas_without_values(&mut book, &sheet.name)?;
         }
-        grid.merge(
-            &book
-                .merge_cells_by_sheet_name(&sheet.name)
-                .map_err(broken)?,
-        )?;
+        if features.merged_cells {
+            grid.merge(
+                &book
+                    .merge_cells_by_sheet_name(&sheet.name)
+                    .map_err(broken)?,
+            )?;
+        }
         sheet.rows = grid.take_rows();
         grid.document.sheets.push(sheet);
     }

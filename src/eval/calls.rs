@@ -35,8 +35,10 @@ pub fn fault(expected: &[ExpectedCall], made: &[CallSummary], no_others: bool) -
             ));
         }
     }
-    ((no_others || expected.is_empty()) && made.len() > expected.len())
-        .then(|| format!("more calls than expected: [{}]", described()))
+    if (no_others || expected.is_empty()) && made.len() > expected.len() {
+        return Some(format!("more calls than expected: [{}]", described()));
+    }
+    None
 }
 
 /// Finds a call for expectation `index`, moving earlier expectations to other calls if that helps.
@@ -54,10 +56,11 @@ fn assign(
                 *name == call.name && has_fields(&call.arguments, arguments)
             }
         };
-        if fits
-            && !std::mem::replace(&mut tried[at], true)
-            && taken_by[at].is_none_or(|other| assign(other, expected, made, taken_by, tried))
-        {
+        if !fits || tried[at] {
+            continue;
+        }
+        tried[at] = true;
+        if taken_by[at].is_none_or(|other| assign(other, expected, made, taken_by, tried)) {
             taken_by[at] = Some(index);
             return true;
         }

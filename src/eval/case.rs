@@ -1,20 +1,26 @@
-//! The cases of a test set, one JSON object a line.
+//! The cases of a test set, and what each expects.
 
 use std::collections::BTreeMap;
 use std::path::{Component, Path};
 
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
+use serde::de::Error;
 use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
+use crate::batch::fields;
 use crate::tool::{CallContext, Exposure, Output, Tool};
 use crate::types::effect::Effect;
 use crate::types::model::ToolSpec;
 
 /// Unknown keys are refused: a misspelt expectation would otherwise pass unchecked.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Default, Deserialize)]
+#[serde(
+    deny_unknown_fields,
+    expecting = "a case, such as {\"prompt\": \"Hi\", \"expect\": {}}"
+)]
 pub struct Case {
     #[serde(default, alias = "id", deserialize_with = "as_text")]
     pub name: String,
@@ -26,19 +32,33 @@ pub struct Case {
     /// Of the agent's own tools, the only ones to offer.
     pub use_tools: Option<Vec<String>>,
     /// End after this many steps, with no answer needed.
+    #[serde(default, deserialize_with = "whole_number")]
     pub stop_after: Option<usize>,
     pub expect: Expect,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(
+    default,
+    deny_unknown_fields,
+    expecting = "an object, such as {\"contains\": \"Hello\"}"
+)]
 pub struct Expect {
+    /// The whole answer is one of these.
+    #[serde(deserialize_with = "one_or_many")]
+    pub equals: Vec<String>,
+    #[serde(deserialize_with = "one_or_many")]
+    pub not_contains: Vec<String>,
+    /// A JSON answer's fields, each with what it must equal. These come from a sheet's columns.
+    #[serde(skip)]
+    pub fields: Vec<(String, String)>,
     #[serde(deserialize_with = "one_or_many")]
     pub contains: Vec<String>,
     #[serde(alias = "regex")]
     pub pattern: Option<String>,
     pub tools: Option<Vec<ExpectedCall>>,
     pub no_other_calls: bool,
+    #[serde(deserialize_with = "whole_number")]
     pub max_steps: Option<usize>,
     pub check: Option<String>,
     /// What a model should confirm about the answer.
@@ -62,7 +82,7 @@ pub enum ExpectedCall {
 
 /// A tool that always gives the same result.
 #[derive(Clone, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a tool with a `name` and a `result`")]
 pub struct FixedTool {
     pub name: String,
     /// These two may be left out for a tool that stands in for one of the agent's.
@@ -75,14 +95,26 @@ pub struct FixedTool {
 }
 
 fn as_text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
-    Ok(crate::util::json::plain(&Value::deserialize(deserializer)?))
+    Ok(fields::plain(&<Box<RawValue>>::deserialize(deserializer)?))
 }
 
+/// Numbers stay as they were written, so that a long id is compared whole.
 fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
-    Ok(match Value::deserialize(deserializer)? {
-        Value::Array(texts) => texts.iter().map(crate::util::json::plain).collect(),
-        text => vec![crate::util::json::plain(&text)],
+    let given = <Box<RawValue>>::deserialize(deserializer)?;
+    Ok(match serde_json::from_str::<Vec<&RawValue>>(given.get()) {
+        Ok(texts) => texts.into_iter().map(fields::plain).collect(),
+        Err(_) => vec![fields::plain(&given)],
     })
+}
+
+fn whole_number<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<usize>, D::Error> {
+    let given = Value::deserialize(deserializer)?;
+    match given.as_u64() {
+        None if !given.is_null() => Err(D::Error::custom(format!(
+            "expected a whole number, not {given}"
+        ))),
+        number => Ok(number.map(|number| number as usize)),
+    }
 }
 
 #[async_trait]
@@ -112,20 +144,19 @@ impl Tool for FixedTool {
     }
 }
 
-pub fn parse(bytes: &[u8]) -> Result<Vec<Case>> {
-    let (source, _, had_bad_bytes) = encoding_rs::UTF_8.decode(bytes);
-    ensure!(
-        !had_bad_bytes && !source.contains('\0'),
-        "it is not UTF-8; save it as that"
-    );
+/// Cases as JSON, one after another. One may take several lines.
+pub fn parse(source: &str) -> Result<Vec<Case>> {
     let source = source.replace("\r\n", "\n").replace('\r', "\n");
     ensure!(
         !source.trim_start().starts_with('['),
         "it is a JSON array; `jq -c '.[]'` turns it into JSON Lines"
     );
-    let mut cases: Vec<Case> = serde_json::Deserializer::from_str(&source)
-        .into_iter()
-        .collect::<Result<_, _>>()?;
+    let cases = serde_json::Deserializer::from_str(&source).into_iter();
+    checked(cases.collect::<Result<_, _>>()?)
+}
+
+/// Gives each case a name of its own, and refuses one that could not run.
+pub fn checked(mut cases: Vec<Case>) -> Result<Vec<Case>> {
     ensure!(!cases.is_empty(), "it has no cases");
     let mut names = std::collections::HashSet::new();
     for (number, case) in (1..).zip(&mut cases) {
@@ -143,11 +174,9 @@ pub fn parse(bytes: &[u8]) -> Result<Vec<Case>> {
 impl Case {
     fn check(&mut self) -> Result<()> {
         ensure!(!self.prompt.trim().is_empty(), "the prompt is empty");
-        self.expect
-            .pattern
-            .as_deref()
-            .map(regex::Regex::new)
-            .transpose()?;
+        if let Some(pattern) = &self.expect.pattern {
+            regex::Regex::new(pattern)?;
+        }
         for path in self.files.iter().flat_map(BTreeMap::keys) {
             let inside = Path::new(path)
                 .components()

@@ -7,10 +7,28 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::Attempt;
+use crate::types::outcome::Outcome;
 use crate::types::reply::Usage;
 use crate::ui;
 use crate::util::text;
+
+/// One run of one case.
+#[derive(Serialize)]
+pub struct Attempt {
+    pub case: String,
+    pub passed: bool,
+    /// Why it did not pass.
+    pub causes: Vec<String>,
+    /// `None` where the case expects no particular calls.
+    pub tools_right: Option<bool>,
+    pub completed: bool,
+    pub seconds: f64,
+    #[serde(flatten)]
+    pub outcome: Outcome,
+    /// The timeline, for one that did not pass.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trace: Option<String>,
+}
 
 #[derive(Serialize)]
 pub struct Report {
@@ -45,8 +63,11 @@ struct Comparison {
 }
 
 fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
-    let (count, sum) = values.fold((0.0, 0.0), |(count, sum), value| (count + 1.0, sum + value));
-    (count > 0.0).then(|| sum / count)
+    let values: Vec<f64> = values.collect();
+    if values.is_empty() {
+        return None;
+    }
+    Some(values.iter().sum::<f64>() / values.len() as f64)
 }
 
 fn wilson(rate: f64, runs: f64) -> [f64; 2] {
@@ -58,7 +79,9 @@ fn wilson(rate: f64, runs: f64) -> [f64; 2] {
 
 fn rates<'a>(attempts: impl Iterator<Item = (&'a str, bool)>) -> BTreeMap<&'a str, f64> {
     let mut by_case = BTreeMap::<&str, Vec<f64>>::new();
-    attempts.for_each(|(case, passed)| by_case.entry(case).or_default().push(passed.into()));
+    for (case, passed) in attempts {
+        by_case.entry(case).or_default().push(passed.into());
+    }
     by_case
         .into_iter()
         .map(|(case, runs)| (case, mean(runs.into_iter()).unwrap_or(0.0)))
@@ -70,10 +93,11 @@ impl Score {
         let average =
             |figure: fn(&Attempt) -> f64| mean(attempts.iter().map(figure)).unwrap_or(0.0);
         let mut usage = Usage::NOTHING;
-        attempts
-            .iter()
-            .filter(|attempt| attempt.outcome.steps > 0)
-            .for_each(|attempt| usage += attempt.outcome.usage);
+        for attempt in &attempts {
+            if attempt.outcome.steps > 0 {
+                usage += attempt.outcome.usage;
+            }
+        }
         Self {
             model,
             passed: attempts.iter().filter(|attempt| attempt.passed).count(),
@@ -164,11 +188,10 @@ impl Report {
         for score in &self.models {
             // A case that fails in the same way at each repeat is shown once.
             let mut shown = HashSet::new();
-            for attempt in score
-                .attempts
-                .iter()
-                .filter(|a| !a.passed && shown.insert((&a.case, &a.causes)))
-            {
+            for attempt in &score.attempts {
+                if attempt.passed || !shown.insert((&attempt.case, &attempt.causes)) {
+                    continue;
+                }
                 writeln!(
                     details,
                     "FAILED {} ({}): {}",
@@ -176,11 +199,9 @@ impl Report {
                     score.model,
                     attempt.causes.join("; ")
                 )?;
-                attempt
-                    .trace
-                    .iter()
-                    .flat_map(|trace| trace.lines())
-                    .try_for_each(|line| writeln!(details, "    {line}"))?;
+                for line in attempt.trace.as_deref().unwrap_or_default().lines() {
+                    writeln!(details, "    {line}")?;
+                }
             }
             if let Some(Comparison {
                 pass_rate,

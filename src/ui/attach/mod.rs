@@ -6,7 +6,6 @@ mod folder;
 mod table;
 
 use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context as _, Result, ensure};
@@ -88,7 +87,7 @@ impl Attachments {
                 sample = table.sample(label, text, agent, session, cx);
             }
             let text = sample.as_ref().unwrap_or(text).trim_end();
-            parts.push(format!("<file path={label:?}>\n{text}\n</file>"));
+            parts.push(tagged(label, text));
         }
         input.append(Input {
             material: parts.join("\n\n"),
@@ -237,57 +236,45 @@ pub fn add_piped(
     encoding: Option<&'static Encoding>,
     cx: &Context,
 ) -> Result<()> {
-    let name = "standard input";
-    if let Some(image) = image_of(&bytes, name)? {
-        input.images.push(image);
-        return Ok(());
-    }
-    let document = documents::read(bytes, name, encoding)?;
-    for warning in &document.warnings {
-        cx.warn(warning);
-    }
-    let mut material = document.text;
-    material.truncate(material.trim_end().len());
-    input.append(Input {
-        material,
-        ..Input::default()
-    });
+    input.append(part_of(bytes, None, encoding, &|text| cx.warn(text))?);
     Ok(())
 }
 
-// OLD: until their callers have moved.
-pub fn read_within_limit(source: impl Read, name: &str) -> Result<Vec<u8>> {
-    documents::read_bytes(source, name)
-}
-
-pub fn decode(bytes: Vec<u8>, name: &str, notice: &dyn Fn(&str)) -> Result<String> {
-    let document = documents::read(bytes, name, None)?;
-    for warning in &document.warnings {
-        notice(warning);
-    }
-    Ok(document.text)
-}
-
+/// Adds content that has no path, as an editor sends it. `label` names it for the model.
 pub fn add_bytes(
     input: &mut Input,
     bytes: Vec<u8>,
     label: Option<&str>,
-    notice: &dyn Fn(&str),
+    warn: &dyn Fn(&str),
 ) -> Result<()> {
-    let name = label.unwrap_or("standard input");
-    if let Some(image) = image_of(&bytes, name)? {
-        input.images.push(image);
-        return Ok(());
-    }
-    let mut material = decode(bytes, name, notice)?.trim_end().to_owned();
-    if let Some(label) = label {
-        material = format!("<file path={label:?}>\n{material}\n</file>");
-    }
-    input.append(Input::untrusted(&material));
+    input.append(part_of(bytes, label, None, warn)?);
     Ok(())
 }
 
-pub fn add_file(input: &mut Input, path: &Path, label: &str, notice: &dyn Fn(&str)) -> Result<()> {
-    let file = File::open(path).with_context(|| format!("cannot read {label}"))?;
-    add_bytes(input, read_within_limit(file, label)?, Some(label), notice)
+fn part_of(
+    bytes: Vec<u8>,
+    label: Option<&str>,
+    encoding: Option<&'static Encoding>,
+    warn: &dyn Fn(&str),
+) -> Result<Input> {
+    let name = label.unwrap_or("standard input");
+    let mut part = Input::default();
+    if let Some(image) = image_of(&bytes, name)? {
+        part.images.push(image);
+        return Ok(part);
+    }
+    let document = documents::read(bytes, name, encoding)?;
+    for warning in &document.warnings {
+        warn(warning);
+    }
+    part.material = document.text;
+    part.material.truncate(part.material.trim_end().len());
+    if let Some(label) = label {
+        part.material = tagged(label, &part.material);
+    }
+    Ok(part)
+}
+
+fn tagged(label: &str, text: &str) -> String {
+    format!("<file path={label:?}>\n{text}\n</file>")
 }
