@@ -115,6 +115,8 @@ impl App {
         }
         let (agent, servers) = extensions::add_to(agent, &settings, &http, cx).await?;
         let agent = service::with_hooks(agent, &settings)?;
+        let agent =
+            service::with_role_documents(agent, settings.options.role.as_deref(), &settings)?;
         let agent = tool_choice::apply(agent, &settings)?;
         let agent = with_checks(agent, &settings.options)?;
         let exporter = Exporter::from_environment(&settings.environment, &http, &notice);
