@@ -3,8 +3,7 @@
 use std::collections::VecDeque;
 use std::path::Path;
 
-use anstyle::Style;
-
+use super::excerpt::{self, Line};
 use super::highlight;
 use super::style::{self, Paint};
 use super::wrap::{self, visible_width};
@@ -18,8 +17,7 @@ pub const GUTTER: &str = "  │ ";
 const SUCCESS_LINES: usize = 3;
 const FAILURE_LINES: usize = 10;
 const DIFF_LINES: usize = 12;
-/// One line of output takes at most this many rows.
-const ROWS_PER_LINE: usize = 3;
+const ERROR_LINES: usize = 3;
 const LONGEST_ARGUMENTS: usize = 160;
 const KEPT_RESULTS: usize = 20;
 
@@ -131,42 +129,61 @@ impl Finished {
         }
     }
 
-    /// The title, and the part of the result that matters most: the start of a diff, or the end of a command's output.
-    /// A failure is always shown.
-    pub fn in_brief(&self, shows_body: bool, width: usize, paint: Paint) -> String {
-        let mut lines = output_lines(&self.text);
-        let mut note = String::new();
-        let mut body = Vec::new();
-        if let Some(diff) = &self.diff {
-            note = diff_size(diff);
-            body = first_lines(changed_lines(diff, paint), DIFF_LINES, paint);
-        } else if self.status != CallStatus::Ok && self.kind == Kind::Execute {
-            body = last_lines(&lines, FAILURE_LINES, style::PLAIN, paint);
-        } else if self.status != CallStatus::Ok {
-            body = first_lines(lines, SUCCESS_LINES, paint);
-        } else if self.kind == Kind::Execute {
-            // The tick says as much.
-            lines.pop_if(|line| line == "[exit status 0]");
-            body = last_lines(&lines, SUCCESS_LINES, style::DIM, paint);
-        } else if matches!(self.kind, Kind::Read | Kind::Fetch) {
-            note = format!("→ {}", text::count(lines.len(), "line"));
-        } else {
-            let room = width.saturating_sub(visible_width(&self.title) + 8);
-            let room = if room < 20 {
-                width.saturating_sub(8)
-            } else {
-                room
-            };
-            note = format!("→ {}", text::one_line(&self.text, room));
-        }
-        if !shows_body && self.status == CallStatus::Ok {
-            body.clear();
-        }
-        let mut rows = self.heading(note, width, paint);
-        for line in body {
-            rows.extend(self.body_rows(&line, width, paint));
+    /// The title, and if wanted the part of the result that matters most. A failure always has that.
+    pub fn in_brief(&self, shows_excerpt: bool, width: usize, paint: Paint) -> String {
+        let mut rows = self.heading(self.note(width), width, paint);
+        if shows_excerpt || self.status != CallStatus::Ok {
+            let gutter = "  ".repeat(self.depth) + &paint.apply(style::DIM, GUTTER);
+            let room = width.saturating_sub(visible_width(&gutter));
+            for line in self.excerpt() {
+                rows.extend(
+                    line.rows(room, paint)
+                        .iter()
+                        .map(|row| format!("{gutter}{row}")),
+                );
+            }
         }
         rows.join("\n") + "\n"
+    }
+
+    /// What stands beside the title.
+    fn note(&self, width: usize) -> String {
+        if let Some(diff) = &self.diff {
+            return diff_size(diff);
+        }
+        if self.status != CallStatus::Ok || self.kind == Kind::Execute {
+            return String::new();
+        }
+        if matches!(self.kind, Kind::Read | Kind::Fetch) {
+            return format!("→ {}", text::count(self.text.lines().count(), "line"));
+        }
+        let own_row = width.saturating_sub(8);
+        let beside_title = own_row.saturating_sub(visible_width(&self.title));
+        let room = if beside_title < 20 {
+            own_row
+        } else {
+            beside_title
+        };
+        format!("→ {}", text::one_line(&self.text, room))
+    }
+
+    /// The start of a diff or of an error, or the end of a command's output.
+    fn excerpt(&self) -> Vec<Line> {
+        if let Some(diff) = &self.diff {
+            return excerpt::first(excerpt::of_diff(diff), DIFF_LINES);
+        }
+        let mut lines = output_lines(&self.text);
+        // The tick or the cross says as much.
+        lines.retain(|line| line != "[exit status 0]" && line != "Error: the command failed");
+        match (self.kind, self.status) {
+            (Kind::Execute, CallStatus::Ok) => excerpt::last(&lines, SUCCESS_LINES, style::DIM),
+            (Kind::Execute, _) => excerpt::last(&lines, FAILURE_LINES, style::PLAIN),
+            (_, CallStatus::Ok) => Vec::new(),
+            _ => {
+                let lines = lines.iter().map(|line| Line::new(style::PLAIN, line));
+                excerpt::first(lines.collect(), ERROR_LINES)
+            }
+        }
     }
 
     fn heading(&self, mut note: String, width: usize, paint: Paint) -> Vec<String> {
@@ -191,14 +208,6 @@ impl Finished {
         rows
     }
 
-    fn body_rows(&self, line: &str, width: usize, paint: Paint) -> Vec<String> {
-        let gutter = "  ".repeat(self.depth) + &paint.apply(style::DIM, GUTTER);
-        let room = width.saturating_sub(visible_width(&gutter));
-        let shortened = wrap::cut(line, room.saturating_sub(1) * ROWS_PER_LINE);
-        let rows = wrap::hard_rows(&shortened, room);
-        rows.iter().map(|row| format!("{gutter}{row}")).collect()
-    }
-
     fn in_full(&self, paint: Paint) -> String {
         let mut rows = self.heading(String::new(), super::width(), paint);
         for line in text::printable(self.diff.as_deref().unwrap_or_default()).lines() {
@@ -207,73 +216,6 @@ impl Finished {
         rows.extend(output_lines(&self.text));
         rows.join("\n") + "\n"
     }
-}
-
-/// The lines that a diff adds and removes, with their numbers and one line on each side.
-fn changed_lines(diff: &str, paint: Paint) -> Vec<String> {
-    let diff = text::printable(diff);
-    let lines: Vec<&str> = diff.lines().collect();
-    let is_change = |index: usize| {
-        lines
-            .get(index)
-            .is_some_and(|line| line.starts_with(['+', '-']))
-    };
-    let mut kept = Vec::new();
-    let mut old_number = 1;
-    let mut new_number = 1;
-    for (index, line) in lines.iter().enumerate() {
-        let number = if line.starts_with('-') {
-            old_number
-        } else {
-            new_number
-        };
-        let is_beside_change = is_change(index + 1) || is_change(index.wrapping_sub(1));
-        if line.starts_with("@@") {
-            old_number = first_number(line, '-');
-            new_number = first_number(line, '+');
-        } else if is_change(index) || (line.starts_with(' ') && is_beside_change) {
-            let number = paint.apply(style::DIM, &format!("{number:>2}"));
-            kept.push(format!("{number} {}", highlight::diff_line(line, paint)));
-        }
-        old_number += usize::from(line.starts_with([' ', '-']));
-        new_number += usize::from(line.starts_with([' ', '+']));
-    }
-    kept
-}
-
-/// The number after `sign` in a header such as `@@ -12,4 +12,5 @@`.
-fn first_number(header: &str, sign: char) -> usize {
-    let after = header.split_once(sign).unwrap_or_default().1;
-    let digits = after.split([',', ' ']).next().unwrap_or_default();
-    digits.parse().unwrap_or(1)
-}
-
-fn first_lines(mut lines: Vec<String>, most: usize, paint: Paint) -> Vec<String> {
-    // A note in place of one line would save nothing.
-    if lines.len() > most + 1 {
-        let note = format!("… {} more lines", lines.len() - most);
-        lines.truncate(most);
-        lines.push(paint.apply(style::DIM, &note));
-    }
-    lines
-}
-
-/// Blank lines and rules such as `-----` are passed over, to leave the room to lines that say something.
-fn last_lines(lines: &[String], most: usize, style: Style, paint: Paint) -> Vec<String> {
-    let mut kept = Vec::new();
-    for (index, line) in lines.iter().enumerate().rev() {
-        if line.trim_matches([' ', '-', '=', '_', '^', '~']).is_empty() {
-            continue;
-        }
-        // A note in place of one line would save nothing.
-        if kept.len() == most && index > 0 {
-            kept.push(paint.apply(style::DIM, &format!("… {} earlier lines", index + 1)));
-            break;
-        }
-        kept.push(paint.apply(style, line));
-    }
-    kept.reverse();
-    kept
 }
 
 /// The latest results, newest first.

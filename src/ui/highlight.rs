@@ -64,13 +64,16 @@ fn first_token<'a>(code: &'a str, language: &str) -> (&'a str, Style) {
 }
 
 pub fn diff_line(line: &str, paint: Paint) -> String {
-    let style = match line.chars().next() {
+    paint.apply(diff_style(line), line)
+}
+
+pub fn diff_style(line: &str) -> Style {
+    match line.chars().next() {
         Some('+') => style::GOOD,
         Some('-') => style::BAD,
         Some('@') => style::CODE,
         _ => style::PLAIN,
-    };
-    paint.apply(style, line)
+    }
 }
 
 fn quoted_length(text: &str, quote: char) -> usize {

@@ -10,6 +10,7 @@ pub mod background;
 pub mod calls;
 pub mod changes;
 mod draft;
+mod excerpt;
 mod highlight;
 pub mod keyboard;
 mod keys;

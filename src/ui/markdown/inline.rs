@@ -154,6 +154,9 @@ fn formula(before: char, text: &str) -> Option<(&str, usize)> {
         || after.starts_with(|c: char| c.is_ascii_alphanumeric() || "{(_\\".contains(c));
     let is_padded = source.starts_with(' ') || source.ends_with(' ');
     let has_operator = source.contains(['=', '^', '_', '+', '<', '>']);
+    let has_word = source
+        .split(' ')
+        .any(|word| word.len() > 2 && word.chars().all(char::is_alphabetic));
     let is_formula = match *opener {
         _ if source.trim().is_empty() || source.contains('`') => false,
         "\\(" => has_command || is_padded || !(touches_word || "/)".contains(before)),
@@ -163,7 +166,7 @@ fn formula(before: char, text: &str) -> Option<(&str, usize)> {
         _ if is_padded => {
             has_command || (has_operator && source.starts_with(' ') && source.ends_with(' '))
         }
-        _ => has_command || source.is_ascii(),
+        _ => has_command || (source.is_ascii() && (has_operator || !has_word)),
     };
     is_formula.then_some((source, opener.len() + source.len() + closer.len()))
 }

@@ -144,7 +144,9 @@ impl<'a> Reader<'a> {
             "begin" | "end" => self.environment(name == "begin"),
             "\\" => {
                 self.option();
-                self.separator("; ")
+                // A row that begins with its sign goes on with the one before.
+                let goes_on = self.rest.trim_start().starts_with('&');
+                self.separator(if goes_on { " " } else { "; " })
             }
             _ => self.unknown(name),
         }
@@ -312,7 +314,10 @@ mod tests {
                 r"10^{-3} + e^{i\pi} + 90^\circ + x_{max}",
                 "10⁻³ + e^(iπ) + 90° + xₘₐₓ",
             ),
-            (r"\lim_{x \to 0} \frac{\sin x}{x}", "lim_(x → 0) (sin x)/x"),
+            (
+                r"\lim_{x \to 0} \frac{\sin x}{x}",
+                "lim_(x → 0) ((sin x)/x)",
+            ),
             (
                 r"\left( 1 + r \right)^{12}, x \in \mathbb{R}",
                 "( 1 + r )¹², x ∈ ℝ",
