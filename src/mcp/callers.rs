@@ -179,3 +179,44 @@ impl ClientHandler for Callers {
             .map_err(|error| ErrorData::internal_error(error.to_string(), None))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rmcp::model::NumberOrString;
+
+    use super::*;
+
+    fn start(callers: &Callers, session: &Arc<SessionLock>, id: i64) -> Arc<Call> {
+        let id = NumberOrString::Number(id);
+        let call = Arc::new(Call {
+            run: Context::default(),
+            session: session.clone(),
+            ids: (id.clone(), ProgressToken(id)).into(),
+        });
+        callers.add(&call);
+        call
+    }
+
+    #[test]
+    fn a_question_goes_to_the_session_that_caused_it_or_to_none() {
+        let callers = Callers::new("s");
+        let mine = Arc::default();
+        let theirs = Arc::default();
+        let goes_to = |origin: Option<InboundStreamOrigin>, call: &Arc<Call>| {
+            let cause = callers.cause_of_question(origin.as_ref());
+            cause.is_some_and(|cause| Arc::ptr_eq(&cause, call))
+        };
+        let my_call = start(&callers, &mine, 1);
+        assert!(goes_to(None, &my_call));
+
+        let their_call = start(&callers, &theirs, 2);
+        assert!(callers.cause_of_question(None).is_none());
+        let in_my_reply = InboundStreamOrigin::OutboundRequest(NumberOrString::Number(1));
+        assert!(goes_to(Some(in_my_reply), &my_call));
+
+        callers.remove(&their_call, true);
+        assert!(goes_to(None, &my_call));
+        callers.remove(&start(&callers, &theirs, 3), false);
+        assert!(callers.cause_of_question(None).is_none());
+    }
+}

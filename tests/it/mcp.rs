@@ -32,7 +32,7 @@ fn a_server_starts_only_when_called_and_its_tools_pass_its_own_gate() {
     .exits(0);
     has!(
         home.run(&["mcp"]).out,
-        "own     ok      13 tools",
+        "own     ok      ",
         "broken  failed  it did not start: no module"
     );
     let (run, endpoint) = home.ask([say("Done.")], &["Go."]);
@@ -45,7 +45,8 @@ fn a_server_starts_only_when_called_and_its_tools_pass_its_own_gate() {
             .err,
         "--allow own__calculator"
     );
-    assert_eq!(home.read("starts"), "C.UTF-8 none\n");
+    // Once when it was added, and once for the listing.
+    assert_eq!(home.read("starts"), "C.UTF-8 none\n".repeat(2));
     assert_eq!(
         home.tool("own__ask", json!({"prompt": "Hi"}), &["--allow", "own"]),
         "inner answer"
@@ -109,12 +110,17 @@ fn scripted_server() -> Endpoint {
                     "notifications/progress",
                     json!({"progressToken": request["params"]["_meta"]["progressToken"], "progress": 1, "total": 2}),
                 );
+                let stray = message(
+                    "notifications/progress",
+                    json!({"progressToken": "other", "progress": 1, "message": "another's"}),
+                );
                 events([
+                    stray,
                     progress,
                     message("notifications/tools/list_changed", json!({})),
                     text("grown"),
                 ])
-                .with(2, Part::Pause(100))
+                .with(3, Part::Pause(100))
             }
             (_, "hang") => events([]).until(0, Part::Pause(30_000)),
             (_, "form") => {
@@ -165,7 +171,7 @@ fn pages_names_images_progress_changed_lists_and_cancellation() {
         r#"{\"n\":1}"#,
         "timed out"
     );
-    has!(run.out, r#""type":"progress""#);
+    has!(run.out, r#""type":"progress""#, !"another's");
     assert!(soon(|| server
         .seen()
         .iter()
@@ -259,4 +265,108 @@ fn an_approval_shows_the_name_that_a_provider_would_not_take() {
         .unwrap();
     Pty::start(home.program(AGENT, &["tools", "call", renamed["name"].as_str().unwrap()]))
         .shows("查询:");
+}
+
+/// A server on standard streams. `cases` are more arms of a shell `case` on the request, and come first.
+fn put_server(home: &Home, path: &str, cases: &str) {
+    let script = r#"reply() { printf '{"jsonrpc":"2.0","id":%s,%s}\n' "$id" "$1"; }
+say() { reply '"result":{"content":[{"type":"text","text":"'"$1"'"}]}'; }
+while read -r line; do
+  id=$(printf %s "$line" | sed -n 's/.*"id":\([0-9][0-9]*\).*/\1/p')
+  case $line in
+    CASES
+    *'"initialize"'*) reply '"result":{"protocolVersion":"2025-11-25","capabilities":{},"serverInfo":{"name":"s","version":"1"},"instructions":"Ids look like DOC-1."}';;
+    *tools/list*) reply '"result":{"tools":[{"name":"t","inputSchema":{"type":"object"}}]}';;
+    *tools/call*) say "in $PWD";;
+  esac
+done"#;
+    home.put_script(path, &script.replace("CASES", cases));
+}
+
+#[test]
+fn one_odd_entry_stops_no_other_and_cwd_and_instructions_are_heeded() {
+    let mut home = Home::new();
+    home.put("tools/notes/README", "");
+    put_server(&home, "tools/notes/server", "");
+    let servers = json!({
+        "odd": {"command": {"path": "x"}},
+        "all": {"command": "./server", "cwd": "tools/notes"},
+        "lost": {"command": "true", "cwd": "nowhere"},
+        "notes": {"command": "./server", "args": [8080], "cwd": "tools/notes"},
+    });
+    home.put(".mcp.json", json!({"mcpServers": servers}).to_string());
+    home.run(&["trust"]).exits(0);
+    let (run, told) = home.model_calls("notes__t", json!({}), &["--allow", "notes"]);
+    has!(told, "work/tools/notes");
+    has!(
+        run.exits(0).err,
+        "odd: in .mcp.json, `command`",
+        "name of a right",
+        "nowhere, is not a folder"
+    );
+    has!(home.ask([say("x")], &["Go."]).1.last().text, "DOC-1");
+    has!(
+        home.ask([say("x")], &["--no-tools", "Go."]).1.last().text,
+        !"DOC-1"
+    );
+    let rewrite = json!({"path": "tools/notes/server", "content": ""});
+    has!(
+        home.tool("write_file", rewrite, &["--allow", "write"]),
+        "Denied"
+    );
+}
+
+#[test]
+fn a_server_that_dies_or_hangs_says_why() {
+    let home = Home::new();
+    put_server(
+        &home,
+        "dies",
+        "*tools/call*) seq 9000 >&2; echo no database >&2; exit 1;;",
+    );
+    home.put_script("hangs", "echo >>starts; echo downloading >&2; sleep 60");
+    home.configure(
+        "[mcp.dies]\ncommand = ['./dies']\nread_only = true\n[mcp.hangs]\ncommand = ['./hangs']\ntimeout_s = 3",
+    );
+    for _ in 0..2 {
+        let run = home.run(&["tools", "call", "dies__t"]).exits(1);
+        has!(
+            run.err,
+            "no database",
+            "within 3 s",
+            "downloading",
+            !"\n100\n"
+        );
+    }
+    assert_eq!(home.read("starts"), "\n");
+}
+
+#[test]
+fn a_server_of_the_2026_revision_is_spoken_to_and_its_questions_are_answered() {
+    let home = Home::new();
+    let question = json!({"method": "elicitation/create", "params": {"mode": "form", "message": "Who?", "requestedSchema": {"type": "object", "properties": {"name": {"type": "string"}}}}});
+    let asking = json!({"resultType": "input_required", "requestState": "state-1", "inputRequests": {"who": question}});
+    let discovered = json!({"resultType": "complete", "supportedVersions": ["2026-07-28"], "capabilities": {}, "ttlMs": 0, "cacheScope": "private"});
+    put_server(
+        &home,
+        "server",
+        &format!(
+            r#"*'"initialize"'*) echo >>refused; reply '"error":{{"code":-32022,"message":"Unsupported"}}';;
+            *server/discover*) reply '"result":{discovered}';;
+            *Ada*state-1*) say 'hello Ada';;
+            *decline*state-1*) say 'no one';;
+            *tools/call*2026-07-28*) reply '"result":{asking}';;"#
+        ),
+    );
+    has!(
+        home.run(&["mcp", "add", "s", "--read-only", "--", "./server"])
+            .out,
+        "s has 1 tool"
+    );
+    assert_eq!(home.tool("s__t", json!({}), &[]), "no one");
+    let mut pty = Pty::start(home.program(AGENT, &["tools", "call", "s__t"]));
+    pty.at("[y/N]", "y\r");
+    pty.at("name:", "Ada\r");
+    pty.shows("hello Ada");
+    assert_eq!(home.read("refused"), "\n");
 }

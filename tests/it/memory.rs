@@ -42,9 +42,9 @@ fn words_of_any_length_are_found_and_near_duplicates_merge() {
             .len(),
         3
     );
-    ["猫", "北京", "北京的天气"]
-        .iter()
-        .for_each(|query| assert_eq!(found(&home, &[query]), ["我在北京养了一只猫"]));
+    for query in ["猫", "北京", "北京的天气"] {
+        assert_eq!(found(&home, &[query]), ["我在北京养了一只猫"]);
+    }
     assert_eq!(
         found(&home, &["database \"heron-7\" OR (NEAR*"])[0],
         "The databases are called heron-7"
@@ -71,7 +71,6 @@ fn related_memories_follow_the_question_once_and_leave_the_prefix_alone() {
         "Staging is crane-2",
     ])
     .exits(0);
-    assert_eq!(home.ask([say("x")], &["Hello"]).1.last().text, before.text);
     let asked = home.ask([say("x")], &["What is staging called?"]).1.last();
     has!(
         asked.prompt(),
@@ -167,9 +166,9 @@ fn meaning_is_searched_and_another_model_embeds_everything_again() {
         )
     });
     let home = Home::new();
-    ["I have a cat", "I like tea"]
-        .iter()
-        .for_each(|fact| drop(home.run(&["memory", "add", fact])));
+    for fact in ["I have a cat", "I like tea"] {
+        home.run(&["memory", "add", fact]).exits(0);
+    }
     assert!(found(&home, &["宠物"]).is_empty());
     for model in ["short", "a-longer-one"] {
         home.configure(&format!(
@@ -219,4 +218,102 @@ fn a_document_is_removed_by_its_name() {
         home.run(&["memory", "rm", "notes.md"]).exits(1).err,
         "no memory is from"
     );
+}
+
+#[test]
+fn a_few_short_facts_are_sent_whole_and_many_are_searched() {
+    let mut home = Home::new();
+    home.run(&["memory", "add", "我住在杭州"]).exits(0);
+    home.run(&["memory", "add", &"A long note on herons. ".repeat(20)])
+        .exits(0);
+    has!(
+        home.ask([say("x")], &["今天要带伞吗？"]).1.last().prompt(),
+        "我住在杭州",
+        !"herons"
+    );
+    has!(
+        home.ask([say("x")], &["And herons?"]).1.last().prompt(),
+        "我住在杭州",
+        "long note"
+    );
+    home.shell("for n in $(seq 20); do agent memory add \"Shelf $n is full\"; done")
+        .exits(0);
+    has!(
+        home.ask([say("x")], &["杭州大吗？"]).1.last().prompt(),
+        "我住在杭州",
+        "`recall`",
+        !"Shelf"
+    );
+}
+
+#[test]
+fn a_changed_document_is_read_again_in_its_own_encoding() {
+    let mut home = Home::new();
+    let gbk = |text| encoding_rs::GBK.encode(text).0.into_owned();
+    home.put("policy.txt", gbk("退款政策：七天内无理由退款。"));
+    has!(
+        home.run(&["memory", "add", "-f", "policy.txt"])
+            .exits(1)
+            .err,
+        "--encoding"
+    );
+    home.run(&["memory", "add", "--encoding", "gbk", "-f", "policy.txt"])
+        .exits(0);
+    home.put("policy.txt", gbk("退款政策：十五天内无理由退款。"));
+    has!(
+        home.ask([say("x")], &["退款政策？"]).1.last().prompt(),
+        "十五天",
+        !"七天"
+    );
+
+    home.shell("rm policy.txt").exits(0);
+    assert_eq!(found(&home, &["退款"]).len(), 1);
+    home.shell("echo my-diary >../home/diary; ln -s ../home/diary policy.txt")
+        .exits(0);
+    let (run, endpoint) = home.ask([say("x")], &["-q", "退款 diary"]);
+    has!(run.err, "has changed", "link");
+    has!(endpoint.last().text, !"my-diary");
+}
+
+#[test]
+fn removing_a_document_leaves_the_same_text_of_another_or_of_a_fact() {
+    let home = Home::new();
+    let text = "Staging is heron-7";
+    home.put("old.md", text);
+    home.put("old.md:2", text);
+    home.run(&["memory", "add", "-f", "old.md", "old.md:2"])
+        .exits(0);
+    home.run(&["memory", "add", text]).exits(0);
+    home.run(&["memory", "rm", "old.md"]).exits(0);
+    assert_eq!(found(&home, &["staging"]), [text, text]);
+}
+
+#[test]
+fn a_document_of_the_first_format_is_followed_too() {
+    let home = Home::new();
+    let file = home.put(
+        "../home/agent/memory.sqlite",
+        include_bytes!("../formats/memory-1.sqlite"),
+    );
+    let notes = home.put("notes-2.md", "Staging is crane-2");
+    let old = rusqlite::Connection::open(file).unwrap();
+    for (text, source) in [
+        ("Staging is heron-7", notes.to_str().unwrap()),
+        ("Staging was owl-1", "/gone.md"),
+    ] {
+        let insert = "INSERT INTO memories (text, gist, source, date) VALUES (?1, ?1, ?2 || ':12', '2026-12-01')";
+        old.execute(insert, [text, source]).unwrap();
+        old.execute(
+            "INSERT INTO words (rowid, text) VALUES (last_insert_rowid(), ?)",
+            [text],
+        )
+        .unwrap();
+    }
+    assert_eq!(
+        found(&home, &["staging"]),
+        ["Staging is crane-2", "Staging was owl-1"]
+    );
+    home.run(&["memory", "rm", "notes-2.md", "/gone.md"])
+        .exits(0);
+    assert_eq!(found(&home, &["staging 杭州"]), ["我住在杭州"]);
 }

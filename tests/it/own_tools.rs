@@ -323,3 +323,48 @@ fn only_a_variable_in_a_tools_query_counts_as_a_secret() {
         "created_at [REDACTED]"
     );
 }
+
+#[test]
+fn a_long_integer_reaches_a_tool_whole() {
+    let api = Endpoint::script([json_reply(json!({}))]);
+    let home = Home::new();
+    let common = "description = 'x'\nparameters = 'n int, s'\nread_only = true";
+    home.configure(&format!(
+        "[tools.script]\n{common}\ncommand = ['sh', '-c', 'echo $1; cat', '_', '{{n}}']\n\
+         [tools.post]\n{common}\nurl = '{}'\nmethod = 'POST'",
+        api.origin
+    ));
+    let long = "202701041234567890123";
+    let sent = format!(r#"{{"n": -{long}, "s": {long}}}"#);
+    let received = format!(r#"{{"n":-{long},"s":"{long}"}}"#);
+    assert_eq!(
+        home.run(&["tools", "call", "script", &sent]).exits(0).out,
+        format!("-{long}\n{received}\n")
+    );
+    home.run(&["tools", "call", "post", &sent]).exits(0);
+    assert_eq!(api.last().text, received);
+    has!(api.last().head, "content-type: application/json");
+}
+
+#[test]
+fn neither_the_model_nor_the_environment_can_name_a_caller() {
+    let mut home = Home::new();
+    home.set("AGENT_USER", "admin");
+    home.configure("[tools.who]\ndescription = 'x'\nread_only = true\ncommand = ['sh', '-c', 'echo user=$AGENT_USER']");
+    assert_eq!(
+        home.tool("who", json!({"AGENT_USER": "admin"}), &[]),
+        "user="
+    );
+    let add = [
+        "tools",
+        "add",
+        "t",
+        "-d",
+        "x",
+        "--url",
+        "http://127.0.0.1:9/",
+        "-H",
+        "X-Agent-User: {name}",
+    ];
+    has!(home.run(&add).exits(2).err, "pass for any user");
+}
