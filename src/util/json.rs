@@ -2,6 +2,9 @@
 
 use serde_json::{Error, Value};
 
+/// serde_json reads 128 levels, and arguments must still be readable inside a saved session or a request.
+const DEEPEST_ARGUMENTS: usize = 100;
+
 /// Parses `text`, forgiving a code fence, trailing commas and raw line breaks inside strings.
 pub fn parse_forgiving(text: &str) -> Result<Value, Error> {
     serde_json::from_str(text).or_else(|error| {
@@ -23,11 +26,26 @@ pub fn parse_arguments(text: &str) -> Result<Value, String> {
     if let Value::String(inner) = &parsed {
         parsed = parse(inner)?;
     }
+    if depth(&parsed) > DEEPEST_ARGUMENTS {
+        return Err(format!(
+            "the arguments are nested more than {DEEPEST_ARGUMENTS} deep"
+        ));
+    }
     match parsed {
         Value::Null => Ok(Value::Object(Default::default())),
         Value::Object(_) => Ok(parsed),
         _ => Err("the arguments are not a JSON object".into()),
     }
+}
+
+/// How many lists and objects lie around the innermost value.
+pub fn depth(value: &Value) -> usize {
+    let deepest = match value {
+        Value::Array(items) => items.iter().map(depth).max(),
+        Value::Object(fields) => fields.values().map(depth).max(),
+        _ => return 0,
+    };
+    deepest.unwrap_or(0) + 1
 }
 
 /// A value as a person would write it: strings without their quotes.

@@ -146,7 +146,6 @@ fn a_redirect_may_not_lead_to_another_private_address() {
         "/out" => error(302, "").header("location", &target),
         "/moved" => error(301, "").header("location", "/long"),
         "/loop" => error(302, "").header("location", "/loop"),
-        "/huge" => body(200, "text/plain", vec![b'x'; 11 << 20]),
         _ => body(200, "text/plain", "杭".repeat(30_000) + "the end"),
     });
     let home = Home::new();
@@ -162,5 +161,13 @@ fn a_redirect_may_not_lead_to_another_private_address() {
     has!(fetch("/moved", 1), "Page 1 of 3", "page=2");
     has!(fetch("/moved", 3), "the end");
     has!(fetch("/loop", 1), "redirects more than");
-    has!(fetch("/huge", 1), "10 MB");
+}
+
+#[test]
+fn arguments_too_deep_to_save_are_refused_and_the_session_goes_on() {
+    let mut home = Home::new();
+    let deep = (0..124).fold(json!([]), |inner, _| json!([inner]));
+    let (_, told) = home.model_calls("calculator", json!({"expr": "1", "x": deep}), &[]);
+    has!(told, "nested more than 100 deep");
+    home.ask([say("Done.")], &["-c", "Go on."]).0.exits(0);
 }

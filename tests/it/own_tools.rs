@@ -67,7 +67,8 @@ fn arguments_stay_data_in_a_request_and_its_secret_stays_hidden() {
             json!({"id": "a/../b?c#", "q": "x&y=1", "note": "${BILLING}", "admin": true}),
             &[]
         ),
-        "Bearer [REDACTED]"
+        "Bearer [secret-",
+        !"billing-secret-1"
     );
     has!(
         api.last().head,
@@ -315,13 +316,8 @@ fn only_a_variable_in_a_tools_query_counts_as_a_secret() {
     let mut home = Home::new();
     home.set("SERVICE", "plain-998877");
     home.configure("[tools.t]\ndescription = 'x'\nurl = 'http://127.0.0.1:9/?sort_key=created_at&key=${SERVICE}'");
-    assert_eq!(
-        home.ask([say("Done.")], &["created_at plain-998877"])
-            .1
-            .last()
-            .prompt(),
-        "created_at [REDACTED]"
-    );
+    let (_, endpoint) = home.ask([say("Done.")], &["created_at plain-998877"]);
+    has!(endpoint.last().prompt(), "created_at [secret-", !"998877");
 }
 
 #[test]

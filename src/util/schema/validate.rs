@@ -4,7 +4,7 @@ use anyhow::{Result, anyhow};
 use serde_json::{Value, json};
 
 use super::arguments;
-use crate::util::text;
+use crate::util::{json, text};
 
 const MOST_FAULTS: usize = 8;
 /// Up to this depth, even a value that is examined several times over at each level costs little.
@@ -31,7 +31,7 @@ impl Validator {
             return None;
         }
         let mut schema = self.schema.clone();
-        close_references(&mut schema, false, depth(value) > SHALLOW);
+        close_references(&mut schema, false, json::depth(value) > SHALLOW);
         let mut faults = Vec::new();
         if let Ok(explainer) = jsonschema::validator_for(&schema) {
             faults.extend(explainer.iter_errors(value).take(MOST_FAULTS).map(describe));
@@ -57,15 +57,6 @@ fn describe(error: jsonschema::ValidationError) -> String {
     } else {
         format!("{place}: {fault}")
     }
-}
-
-fn depth(value: &Value) -> usize {
-    let deepest = match value {
-        Value::Array(items) => items.iter().map(depth).max(),
-        Value::Object(fields) => fields.values().map(depth).max(),
-        _ => None,
-    };
-    deepest.map_or(0, |deepest| deepest + 1)
 }
 
 /// Keeps the search for errors from following a `$ref` inside a branch.
