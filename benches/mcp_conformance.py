@@ -9,12 +9,14 @@ from __future__ import annotations
 import json
 import os
 import pty
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 from rig import AGENT, Json, Rig
 
+ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 SAMPLES: Json = {"number": 2, "integer": 2, "string": "x", "boolean": True}
 
 
@@ -24,13 +26,18 @@ def call_at_terminal(rig: Rig, tool: Json) -> str:
     arguments = {name: SAMPLES[schema["properties"][name]["type"]] for name in schema.get("required", [])}
     child, terminal = pty.fork()
     if child == 0:
+        os.chdir(rig.work)
         os.execve(AGENT, [AGENT, "tools", "call", tool["name"], json.dumps(arguments), "--allow", "server"], rig.env)
     screen = ""
+    answered = ""
     try:
         while shown := os.read(terminal, 4096).decode():
             screen += shown
-            if shown.endswith(("[y/N] ", "]: ")):
-                os.write(terminal, b"y\n" if shown.endswith("[y/N] ") else b"\n")
+            line = ESCAPES.sub("", screen).splitlines()[-1:]
+            question = line[0].strip() if line else ""
+            if question != answered and question.endswith(("[y/N]", "]:")):
+                answered = question
+                os.write(terminal, b"y\r" if question.endswith("[y/N]") else b"\r")
     except OSError:
         pass  # the terminal closes with the program
     os.waitpid(child, 0)
@@ -50,7 +57,7 @@ def main() -> None:
     rig.env["BROWSER"] = str(browser)
     for _ in range(2):  # a server may want a second login, for a wider scope
         if scenario.startswith("auth/"):
-            subprocess.run([AGENT, "mcp", "login", "server"], env=rig.env, check=False, stderr=sys.stdout)
+            subprocess.run([AGENT, "mcp", "login", "server"], cwd=rig.work, env=rig.env, check=False, stderr=sys.stdout)
         tools = [tool for tool in json.loads(rig.run(AGENT, "tools", "--json")[1]) if tool["name"].startswith("server__")]
         screens = "".join(call_at_terminal(rig, tool) for tool in tools)
         print(screens)
