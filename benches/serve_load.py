@@ -40,7 +40,7 @@ class Model:
                 head = (await reader.readuntil(b"\r\n\r\n")).decode().lower()
                 length = int(head.partition("content-length:")[2].partition("\r")[0] or 0)
                 await self.reply(await reader.readexactly(length), writer)
-        except (OSError, asyncio.IncompleteReadError):
+        except (OSError, asyncio.IncompleteReadError, asyncio.CancelledError):
             writer.close()
 
     async def reply(self, body: bytes, writer: asyncio.StreamWriter) -> None:
@@ -54,7 +54,8 @@ class Model:
         else:
             # The marks of all questions, so that one which leaked from another run would show.
             marks = " ".join(question[0] for question in questions)
-            await self.stream(say(f"{marks} {messages[-1]['content'].split()[-1]}"), writer)
+            result = messages[-1]["content"].partition(" = ")[2].split()[0]
+            await self.stream(say(f"{marks} {result}"), writer)
         writer.write(b"0\r\n\r\n")
         await writer.drain()
 
@@ -138,8 +139,7 @@ async def port_of(server: subprocess.Popen[bytes], log: Path) -> int:
     return int(log.read_text().partition("listening on http://127.0.0.1:")[2].split()[0])
 
 
-async def measure(users: int, runs: int, seconds: float, answer_seconds: float) -> bool:
-    rig = Rig()
+async def measure(rig: Rig, users: int, runs: int, seconds: float, answer_seconds: float) -> bool:
     model = Model(answer_seconds)
     endpoint = await asyncio.start_server(model.serve, "127.0.0.1", 0, backlog=runs)
     rig.env["MODEL_BASE_URL"] = f"http://127.0.0.1:{endpoint.sockets[0].getsockname()[1]}/v1"
@@ -179,7 +179,7 @@ def main() -> None:
     # Each run holds two of this process's sockets.
     hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
-    held = asyncio.run(measure(options.users, options.runs, options.seconds, options.answer_seconds))
+    held = asyncio.run(measure(Rig(), options.users, options.runs, options.seconds, options.answer_seconds))
     sys.exit(0 if held else 1)
 
 

@@ -16,6 +16,7 @@ pub struct Report {
 pub struct Tokens {
     pub input: u64,
     pub cached: u64,
+    pub cache_written: u64,
     pub output: u64,
     pub total: u64,
 }
@@ -74,6 +75,10 @@ impl Report {
             return Ok(answer);
         }
         let error = self.json["error"].as_str().unwrap_or_default();
+        // Vercel's SDK repeats a request after any 5xx, whatever the headers say, and the calls would be made again.
+        if self.status.is_server_error() && !self.json["tool_calls"][0].is_null() {
+            return Err(Refusal::new(StatusCode::FAILED_DEPENDENCY, error));
+        }
         Err(Refusal::new(self.status, error))
     }
 
@@ -84,6 +89,7 @@ impl Report {
         Tokens {
             input,
             cached: count("cached_tokens"),
+            cache_written: count("cache_write_tokens"),
             output,
             total: input.saturating_add(output),
         }

@@ -30,6 +30,7 @@ use crate::util::{panics, text};
 
 /// How often a request that waits for another request's job looks at it.
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
+const SAVE_INTERVAL: Duration = Duration::from_secs(5);
 
 pub struct Options {
     pub max_runs: usize,
@@ -221,40 +222,50 @@ impl Service {
         user.counts.locked().running += 1;
 
         let running = Box::pin(order.run.go(&self.app, &id, &self.log, &cancel));
-        let (outcome, mut report, did_nothing) = match panics::catch_async(running).await {
-            Ok(Ok(outcome)) => {
+        let ended = panics::catch_async(running).await;
+        let may_have_acted = match &ended {
+            Ok(Ok(outcome)) => outcome.status != Status::Error || !outcome.tool_calls.is_empty(),
+            Ok(Err(_never_started)) => false,
+            Err(_panic) => true,
+        };
+        let (outcome, mut report) = match ended.map_err(Refusal::internal).flatten() {
+            Ok(outcome) => {
                 let report = Report::of(&outcome);
-                let did_nothing = outcome.status == Status::Error && outcome.tool_calls.is_empty();
-                (outcome, report, did_nothing)
+                (outcome, report)
             }
-            Ok(Err(refusal)) => (
+            Err(refusal) => (
                 Outcome::failure(refusal.message.clone()),
                 Report::failure(refusal),
-                true,
             ),
-            Err(panic) => {
-                let outcome = Outcome::failure(panic.to_string());
-                let report = Report::of(&outcome);
-                (outcome, report, false)
-            }
         };
         drop(permit);
         self.record(&id, &user, &role, &outcome, started.elapsed());
-
-        if is_job {
-            // A model that was down for a moment should not fail every retry of a webhook for good.
-            let free_key = did_nothing && !order.is_async;
-            if let Err(error) = self.jobs.finish(&id, report.clone(), free_key).await {
-                self.log
-                    .warn(&id, &format!("the result is not saved: {error:#}"));
-            }
-            self.running_jobs.locked().remove(&id);
-            report.json["id"] = id.as_str().into();
+        if !is_job {
+            return report;
         }
-        if order.callback_url.is_some() {
+
+        // A model that was down for a moment should not fail every retry of a webhook for good.
+        let free_key = !may_have_acted && !order.is_async;
+        let is_saved = self.save_result(&id, &report, free_key).await;
+        self.running_jobs.locked().remove(&id);
+        report.json["id"] = id.as_str().into();
+        if is_saved && order.callback_url.is_some() {
             self.start_delivery(id);
         }
         report
+    }
+
+    /// Waits out a full disk, since the job counts as running until this is done. False if the server stops first.
+    async fn save_result(&self, id: &str, report: &Report, free_key: bool) -> bool {
+        while let Err(error) = self.jobs.finish(id, report.clone(), free_key).await {
+            self.log
+                .warn(id, &format!("the result is not saved: {error:#}"));
+            if self.permits.is_closed() {
+                return false;
+            }
+            tokio::time::sleep(SAVE_INTERVAL).await;
+        }
+        true
     }
 
     fn record(&self, id: &str, user: &User, role: &str, outcome: &Outcome, took: Duration) {

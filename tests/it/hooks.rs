@@ -131,6 +131,19 @@ fn after_tool_adds_to_the_result_from_inside_the_sandbox() {
     );
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn an_after_tool_script_may_lie_beside_the_settings() {
+    let home = Home::new();
+    home.configure("hooks.after_tool = ['sh', 'lint.sh']");
+    home.put(
+        "../home/agent/lint.sh",
+        "echo linted; cat $AGENT_HOME/config.toml",
+    );
+    let told = home.tool("calculator", json!({"expr": "6*7"}), &[]);
+    has!(told, "linted", !"hooks.after_tool");
+}
+
 #[test]
 fn done_is_told_the_outcome_and_cannot_change_it() {
     let mut home = Home::new();

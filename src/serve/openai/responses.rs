@@ -171,7 +171,7 @@ impl Writer {
         response["output"] = json!([self.message("completed", &[self.part()])]);
         response["usage"] = json!({
             "input_tokens": tokens.input,
-            "input_tokens_details": {"cached_tokens": tokens.cached},
+            "input_tokens_details": {"cached_tokens": tokens.cached, "cache_write_tokens": tokens.cache_written},
             "output_tokens": tokens.output,
             "output_tokens_details": {"reasoning_tokens": 0},
             "total_tokens": tokens.total,

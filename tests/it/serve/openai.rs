@@ -171,6 +171,15 @@ fn a_schema_is_kept_and_a_failure_is_no_answer_on_either_route() {
 }
 
 #[test]
+fn a_run_that_failed_after_a_call_gets_a_status_that_clients_do_not_retry() {
+    let endpoint = Endpoint::script([call("get_time", json!({})), error(400, "down")]);
+    let mut home = Home::with(&endpoint);
+    let server = Server::start(&mut home, &[]);
+    let failed = server.post(RESPONSES, TOKEN, json!({"input": "Go."}));
+    assert_eq!(failed.status, 424);
+}
+
+#[test]
 fn a_clients_system_text_and_earlier_messages_are_scanned() {
     let endpoint = Endpoint::script([say("Done.")]);
     let mut home = Home::with(&endpoint);

@@ -161,6 +161,34 @@ fn a_role_stays_within_the_servers_own_tools() {
 }
 
 #[test]
+fn a_roles_large_documents_reach_that_role_alone() {
+    let endpoint = Endpoint::script([say("Done.")]);
+    let role = "agents.support = { documents = ['faq'], tools = [] }";
+    let mut home = home_with_users(&endpoint, role, "", "");
+    let filler: String = (0..3_000)
+        .map(|n| format!("Shelf {n} holds tea.\n\n"))
+        .collect();
+    home.put("faq/stock.md", filler);
+    home.put("faq/returns.md", "A kettle is returned within 41 days.");
+    let server = Server::start(&mut home, &[]);
+    let prompt = "When is a kettle returned?";
+    server.post(
+        "/v1/ask",
+        CLERK,
+        json!({"prompt": prompt, "agent": "support"}),
+    );
+    has!(
+        endpoint.last().text,
+        "41 days",
+        "returns.md",
+        !"Shelf 1500 "
+    );
+    assert!(endpoint.last().tools().is_empty());
+    ask_as(&server, CLERK, prompt);
+    has!(endpoint.last().text, !"41 days");
+}
+
+#[test]
 fn memory_is_apart_for_each_user() {
     let endpoint = Endpoint::answering(|seen| match seen.results().pop() {
         Some(result) => say(&result),
