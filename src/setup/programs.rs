@@ -27,9 +27,10 @@ pub fn run_outside_sandbox(settings: &Settings, folder: &Path) -> Vec<PathBuf> {
     }
     let mut programs = Vec::new();
     for (command, folder) in commands {
-        let mut command = command.clone();
-        locate_program(&mut command, settings);
-        for (index, word) in command.iter().enumerate() {
+        let mut located = command.clone();
+        locate_program(&mut located, settings);
+        // A server with a `cwd` of its own takes its words as they were written.
+        for (index, word) in located.iter().enumerate().chain(command.iter().enumerate()) {
             let path = folder.join(word);
             let is_program = index == 0 && word.contains('/');
             // A later word that names a file may be the script that an interpreter runs.
@@ -38,6 +39,8 @@ pub fn run_outside_sandbox(settings: &Settings, folder: &Path) -> Vec<PathBuf> {
             }
         }
     }
+    programs.sort();
+    programs.dedup();
     programs
 }
 
