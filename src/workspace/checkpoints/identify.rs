@@ -26,6 +26,14 @@ pub fn is_gone(error: &io::Error) -> bool {
     matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
 }
 
+/// Whether the path is there but out of our reach: its mode forbids it, or it is nested too deeply to be named.
+pub fn is_closed(error: &io::Error) -> bool {
+    matches!(
+        error.kind(),
+        ErrorKind::PermissionDenied | ErrorKind::InvalidFilename
+    )
+}
+
 pub fn identify(area: &Area, path: &Path, stat: &Stat) -> io::Result<Option<State>> {
     let state = match stat.kind {
         Type::Special => return Ok(None),
@@ -41,7 +49,7 @@ pub fn identify(area: &Area, path: &Path, stat: &Stat) -> io::Result<Option<Stat
     match state {
         Ok(state) => Ok(Some(state)),
         Err(error) if is_gone(&error) => Ok(None),
-        Err(error) if error.kind() == ErrorKind::PermissionDenied => Ok(Some(opaque(path, stat))),
+        Err(error) if is_closed(&error) => Ok(Some(opaque(path, stat))),
         Err(error) => Err(error),
     }
 }

@@ -8,6 +8,7 @@ mod area;
 mod git_format;
 mod history;
 mod identify;
+mod parallel;
 mod patch;
 mod plan;
 mod prune;

@@ -271,7 +271,7 @@ impl<'a> Planner<'a> {
         }
         match identify::look(self.area, path) {
             // The turn took away our right to enter the folder, which we give back first.
-            Err(error) if error.kind() == ErrorKind::PermissionDenied => Ok(if_closed),
+            Err(error) if identify::is_closed(&error) => Ok(if_closed),
             found => found.with_context(|| format!("cannot read {}", path.display())),
         }
     }

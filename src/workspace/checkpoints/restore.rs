@@ -10,6 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::identify::is_gone;
 use super::state::{Change, Kind, State, is_kind};
 use super::store::{self, Store};
+use crate::sys::files;
 use crate::sys::tree::{self, Type};
 use crate::util::{disk, text};
 
@@ -168,6 +169,9 @@ fn put_file(store: &Store, change: &Change, wanted: &State) -> Result<()> {
     let draft = path.with_file_name(DRAFT);
     let _ = fs::remove_file(&draft);
     let placed = write_draft(store, path, &draft, wanted).and_then(|()| {
+        if wanted.kind == Kind::File {
+            keep_access_list(path, &draft)?;
+        }
         // In this order, as a change of owner clears some bits of the mode.
         tree::set_owner(&draft, wanted.owner);
         if wanted.kind != Kind::Link {
@@ -178,6 +182,16 @@ fn put_file(store: &Store, change: &Change, wanted: &State) -> Result<()> {
     // It is still there after a failure, and also if both names were links to one file.
     let _ = fs::remove_file(&draft);
     placed
+}
+
+/// A file that is replaced keeps its access list and its other attributes, which a checkpoint does not record.
+fn keep_access_list(path: &Path, draft: &Path) -> io::Result<()> {
+    if let Ok(metadata) = path.symlink_metadata()
+        && metadata.is_file()
+    {
+        files::copy_access(path, &metadata, &File::open(draft)?)?;
+    }
+    Ok(())
 }
 
 fn write_draft(store: &Store, path: &Path, draft: &Path, wanted: &State) -> Result<()> {

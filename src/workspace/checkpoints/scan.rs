@@ -3,17 +3,18 @@
 use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::{self, ErrorKind};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use tokio_util::sync::CancellationToken;
 
 use super::area::Area;
-use super::identify::{identify, is_gone};
+use super::identify::{identify, is_closed, is_gone};
+use super::parallel::on_all_cores;
 use super::state::{Id, Kind, State};
 use super::store::{BLOCK, Store};
 use super::tree::{Item, Listing, Stamp, Tree, UNSETTLED};
@@ -103,7 +104,7 @@ impl Scan<'_> {
         let mut files = 0;
         let mut level = self.area.roots();
         while !level.is_empty() {
-            let listed = self.on_all_cores(&level, |folder| {
+            let listed = on_all_cores(self.cancel, &level, |folder| {
                 self.list(folder, old.folders.get(folder), now)
                     .with_context(|| format!("cannot read {}", folder.display()))
             })?;
@@ -125,7 +126,8 @@ impl Scan<'_> {
                     Found::Fresh(found) => fresh.push(found),
                 }
             }
-            ensure!(files <= MOST_FILES, TooMuch::Files);
+            // However many files a command has made, they must be found so that it can be undone.
+            ensure!(files <= MOST_FILES || !self.must_keep, TooMuch::Files);
         }
         Ok((same, fresh))
     }
@@ -134,7 +136,7 @@ impl Scan<'_> {
         let old = old.cloned().unwrap_or_default();
         match self.list_readable(path, &old, now) {
             // A folder that was closed to us has not been emptied.
-            Err(error) if error.kind() == ErrorKind::PermissionDenied => Ok(Found::Same(old)),
+            Err(error) if is_closed(&error) => Ok(Found::Same(old)),
             Err(error) if is_gone(&error) => Ok(Found::Same(Arc::default())),
             found => found,
         }
@@ -238,13 +240,13 @@ impl Scan<'_> {
         if self.must_keep && has_no_git {
             ensure!(bytes <= MOST_BYTES_A_TURN, TooMuch::Bytes);
         }
-        self.on_all_cores(&objects, |path| {
+        on_all_cores(self.cancel, &objects, |path| {
             self.excuse(path, store.keep_git_object(path))
         })?;
 
         // All is read before anything is copied, so that a workspace that is too large costs no disk.
         let needed = AtomicU64::new(0);
-        let read = self.on_all_cores(unread, |file| self.read(store, file, &needed))?;
+        let read = on_all_cores(self.cancel, unread, |file| self.read(store, file, &needed))?;
         let mut missing = Vec::new();
         let mut seen = HashSet::new();
         for (position, (state, is_missing)) in read.into_iter().enumerate() {
@@ -266,7 +268,7 @@ impl Scan<'_> {
         {
             return Ok(());
         }
-        let kept = self.on_all_cores(&missing, |(position, state)| {
+        let kept = on_all_cores(self.cancel, &missing, |(position, state)| {
             let path = &unread[*position].path;
             self.excuse(path, store.keep(path, *state))
         })?;
@@ -319,45 +321,6 @@ impl Scan<'_> {
             }
             Err(error) => Err(error.into()),
         }
-    }
-
-    /// Maps `work` over `items`, in order. Each core takes the next few that are free, as they differ much in cost.
-    fn on_all_cores<T: Sync, U: Send>(
-        &self,
-        items: &[T],
-        work: impl Fn(&T) -> Result<U> + Sync,
-    ) -> Result<Vec<U>> {
-        const FEW: usize = 8;
-        let parts: Vec<&[T]> = items.chunks(FEW).collect();
-        let next = AtomicUsize::new(0);
-        let worker = || -> Result<Vec<(usize, Vec<U>)>> {
-            let mut done = Vec::new();
-            loop {
-                ensure!(
-                    !self.cancel.is_cancelled(),
-                    "the checkpoint was interrupted"
-                );
-                let position = next.fetch_add(1, Ordering::Relaxed);
-                let Some(part) = parts.get(position) else {
-                    return Ok(done);
-                };
-                done.push((position, part.iter().map(&work).collect::<Result<_>>()?));
-            }
-        };
-        let mut done = std::thread::scope(|scope| {
-            let mut helpers = Vec::new();
-            if parts.len() > 2 {
-                let cores = std::thread::available_parallelism().map_or(1, usize::from);
-                helpers.extend((1..cores.min(8)).map(|_| scope.spawn(worker)));
-            }
-            let mut done = worker()?;
-            for helper in helpers {
-                done.extend(helper.join().ok().context("the checkpoint crashed")??);
-            }
-            anyhow::Ok(done)
-        })?;
-        done.sort_unstable_by_key(|(position, _)| *position);
-        Ok(done.into_iter().flat_map(|(_, results)| results).collect())
     }
 }
 

@@ -158,7 +158,16 @@ impl Checkpoints {
             let area = self.area(&shared.left_out);
             let session = if self.row.is_some() { None } else { session };
             shared.turn = Some(match folder {
-                Some(folder) => Recorder::saved(&folder, area, session, shared.name.clone())?,
+                Some(folder) => {
+                    match Recorder::saved(&folder, area, session, shared.name.clone()) {
+                        Ok(turn) => turn,
+                        Err(error) => {
+                            // This turn will leave no record, and undo must not take the one before in its place.
+                            Store::mark_gap(&folder);
+                            return Err(error);
+                        }
+                    }
+                }
                 None => Recorder::unsaved(area),
             });
         }

@@ -46,6 +46,37 @@ fn with_no_checkpoint_there_is_no_write() {
 }
 
 #[test]
+fn a_turn_that_left_no_record_is_not_passed_over() {
+    let mut home = Home::new();
+    turn(&mut home, "echo wanted >a", &["--session", "s"]);
+    let turns = turn_logs(&home)[0].parent().unwrap().to_owned();
+    let aside = turns.with_file_name("aside");
+    fs::rename(&turns, &aside).unwrap();
+    fs::write(&turns, "a file, where the folder should be").unwrap();
+    has!(
+        home.run(&[
+            "tools",
+            "call",
+            "shell",
+            r#"{"command": "rm a"}"#,
+            "--allow",
+            "write"
+        ])
+        .err,
+        "no checkpoint"
+    );
+    fs::remove_file(&turns).unwrap();
+    fs::rename(&aside, &turns).unwrap();
+
+    has!(
+        home.run(&["undo"]).exits(1).err,
+        "had no checkpoint",
+        "--earlier"
+    );
+    assert_eq!(home.read("a"), "wanted\n");
+}
+
+#[test]
 fn old_turns_are_pruned_and_the_others_stay_whole() {
     let mut home = repository(&[("committed", "only in a pack")]);
     user(&home, "git gc -q");
