@@ -68,6 +68,11 @@ pub fn find(text: &str, found: &mut Vec<Range<usize>>) {
             }
         }
     }
+    for program in ["sqlplus ", "jdbc:oracle:thin:"] {
+        for at in memmem::find_iter(text.as_bytes(), program) {
+            found.extend(oracle_password(text, at + program.len()));
+        }
+    }
     for function in LOGINS {
         for at in memmem::find_iter(text.as_bytes(), function) {
             found.extend(last_argument(text, at + function.len()));
@@ -83,6 +88,14 @@ pub fn find(text: &str, found: &mut Vec<Range<usize>>) {
             found.push(start..start + token.len());
         }
     }
+}
+
+/// Oracle writes `user/password@host`.
+fn oracle_password(text: &str, start: usize) -> Option<Range<usize>> {
+    let (login, _) = text[word_at(text, start)?].rsplit_once('@')?;
+    let (user, password) = login.split_once('/')?;
+    let from = start + text[start..].find(user)? + user.len() + 1;
+    (password.len() >= 4 && !is_placeholder(password)).then_some(from..from + password.len())
 }
 
 /// The string that ends a call with several arguments, which begin at `start`.

@@ -91,6 +91,8 @@ const FORMATS: &[(&str, &str)] = &[
 /// No key is shorter.
 const SHORTEST: usize = 20;
 const LONGEST: usize = 16 << 10;
+/// How many prefixes in one word may turn out to be no key. Each try may read far ahead.
+const MOST_TRIES: usize = 16;
 
 static COMPILED: [OnceLock<Regex>; FORMATS.len()] = [const { OnceLock::new() }; FORMATS.len()];
 
@@ -135,16 +137,17 @@ pub fn find(text: &str, found: &mut Vec<Range<usize>>) {
 fn find_in_word(text: &str, word: Range<usize>, found: &mut Vec<Range<usize>>) {
     let bytes = text.as_bytes();
     let mut at = word.start;
-    while at + SHORTEST <= word.end {
+    let mut tries_left = MOST_TRIES;
+    while at + SHORTEST <= word.end && tries_left > 0 {
         let may_be_prefix = FIRST_PAIRS[bytes[at] as usize] >> bytes[at + 1] & 1 == 1;
-        if may_be_prefix
-            && may_begin_at(text, at)
-            && let Some(end) = key_end(text, at)
-        {
+        if !may_be_prefix || !may_begin_at(text, at) {
+            at += 1;
+        } else if let Some(end) = key_end(text, at) {
             found.push(at..end);
             found.extend(secret_half(text, at..end));
             at = end;
         } else {
+            tries_left -= 1;
             at += 1;
         }
     }

@@ -105,6 +105,10 @@ pub fn kind_of(name: &str) -> Option<Kind> {
         }
         return Some(kind);
     }
+    // Vault's word for an application's password. Elsewhere it is a secret's name, which is not random.
+    if last == "id" && before.eq_ignore_ascii_case("secret") {
+        return Some(Kind::Key);
+    }
     let is_token = "auth authorization masterauth credential credentials cookie secrets passwords";
     if is_among(&last, is_token) || (last == "pat" && in_capitals && !words.is_empty()) {
         return Some(Kind::Token);

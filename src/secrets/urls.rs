@@ -21,6 +21,9 @@ pub fn find(text: &str, found: &mut Vec<Range<usize>>) {
     for at in memmem::find_iter(text.as_bytes(), "://") {
         let start = at + "://".len();
         let near = ahead(text, start, 2_000);
+        if memchr::memchr2(b'@', b'?', near.as_bytes()).is_none() && webhook(near).is_none() {
+            continue;
+        }
         let authority = &near[..run_end(near, 0, |byte| is_in_url(byte) && byte != b'/')];
         if let Some(secret) = password(near, authority)
             .or_else(|| webhook(near))

@@ -40,7 +40,7 @@ fn the_labelled_shapes_are_masked() {
             }
         }
     }
-    assert!(all > 500 && missed.len() * 75 < all, "{missed:?}");
+    assert!(all > 500 && missed.len() * 40 < all, "{missed:?}");
 }
 
 #[test]

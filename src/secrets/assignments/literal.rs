@@ -25,6 +25,7 @@ pub fn is_literal(assignment: &Assignment, value: &Value, kind: Kind) -> bool {
         after: &text[value.range.end + usize::from(value.is_quoted)..],
     };
     match assignment.link {
+        Link::NextField => false,
         Link::Element => site.in_an_element(),
         Link::Argument => site.as_an_argument(),
         Link::Space => site.after_a_space(kind),

@@ -11,7 +11,7 @@ use syntax::{Assignment, Link, Value};
 
 use super::names::{self, Kind};
 use super::values::{self, is_code, is_distinctive, is_placeholder, is_plain_name, looks_random};
-use super::words::{ahead, is_among, is_quote, line_before, run_end};
+use super::words::{ahead, is_among, is_base64, is_quote, line_before, run_end};
 
 const LONGEST_NAME: usize = 100;
 
@@ -57,7 +57,7 @@ fn in_a_value_field(named: &Assignment, kind: Kind) -> Option<Range<usize>> {
         let field = &after[start..at];
         if is_among(field, "value default ParameterValue") {
             let field = Assignment::after(named.text, named.name.end + start..named.name.end + at)?;
-            if matches!(field.link, Link::Space | Link::Argument) {
+            if !matches!(field.link, Link::Equals | Link::Colon | Link::Element) {
                 return None;
             }
             let secret = secret_in(&field, kind)?;
@@ -119,12 +119,14 @@ fn after_a_scheme(text: &str, value: &Value) -> Option<usize> {
 fn has_another_meaning(assignment: &Assignment, value: &str) -> bool {
     match assignment.name() {
         // Test runners print `PASS: name`.
-        "PASS" | "Pass" => assignment.link != Link::Equals,
+        "PASS" | "Pass" => !matches!(assignment.link, Link::Equals | Link::Element),
         // In a sentence it is a verb.
         "pass" => assignment.link == Link::Space,
         // Test vectors, hashes, ids and paths stand after a bare `key` far more often than credentials do.
         name if is_among(name, "key keys") && !assignment.is_in_a_query() => {
-            value.contains('/')
+            let is_base64 =
+                value.ends_with('=') || (value.len() == 44 && value.bytes().all(is_base64));
+            (value.contains('/') && !is_base64)
                 || value
                     .bytes()
                     .all(|byte| byte.is_ascii_hexdigit() || byte == b'-')

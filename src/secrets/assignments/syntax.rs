@@ -24,12 +24,15 @@ pub enum Link {
     Argument,
     /// `--password value`, `requirepass value` or "the password is value".
     Space,
+    /// The name ends a field of JSON, and the next field may hold its value.
+    NextField,
 }
 
 const SIGNS: &[(&str, Link)] = &[
     (":=", Link::Equals),
     ("=>", Link::Equals),
     ("?=", Link::Equals),
+    ("<- ", Link::Equals),
     ("=", Link::Equals),
     (":", Link::Colon),
     ("：", Link::Colon),
@@ -82,6 +85,14 @@ fn link_after(text: &str, name: &Range<usize>) -> Option<(Link, usize)> {
         let line = ahead(text, at, 60).split('\n').next()?;
         return Some((Link::Space, at + line.find(": ")? + 1));
     }
+    // As in `<password encoding="base64">`.
+    if text[..name.start].ends_with('<') && at > name.end {
+        return Some((Link::Element, at + ahead(text, at, 100).find('>')? + 1));
+    }
+    // As in "Unseal Key 1: …".
+    if let [b'0'..=b'9', b':', b' ', ..] = rest.as_bytes() {
+        return Some((Link::Colon, at + 2));
+    }
     if rest.starts_with("is ") {
         return Some((Link::Space, at + "is ".len()));
     }
@@ -94,6 +105,7 @@ fn link_after(text: &str, name: &Range<usize>) -> Option<(Link, usize)> {
         b'>' => Some((Link::Element, at + 1)),
         b'(' if at == name.end => Some((Link::Argument, at + 1)),
         b',' if is_first_argument => Some((Link::Argument, at + 1)),
+        b',' if closed > name.end => Some((Link::NextField, at + 1)),
         // A row of a table.
         b'|' if text[..name.start].trim_end_matches(' ').ends_with('|') => {
             Some((Link::Space, at + 1))
