@@ -65,6 +65,9 @@ pub struct Flags {
     /// Save each row as a session
     #[arg(long)]
     save_sessions: bool,
+    /// Save nothing, not even what `agent undo` needs
+    #[arg(long, conflicts_with = "save_sessions")]
+    no_session: bool,
     #[command(flatten)]
     run: RunFlags,
 }
@@ -112,6 +115,7 @@ pub async fn run(flags: Flags, common: &Common) -> Result<u8> {
     };
     let mut options = flags.run.options(common)?;
     options.encoding = flags.encoding;
+    options.no_session = flags.no_session;
     let app = open_app(options, purpose, common).await?;
     sys::process::raise_open_file_limit();
     let cx = job_context("batch", common).hiding(app.agent.secrets());
@@ -152,6 +156,9 @@ pub async fn run(flags: Flags, common: &Common) -> Result<u8> {
         total,
         results,
     } = opened.map_err(misuse)?;
+    if total == Some(0) {
+        cx.warn("the input has no rows");
+    }
     let limit = flags.limit.unwrap_or(usize::MAX);
     if results.is_none() {
         rows = Box::new(rows.take(limit));

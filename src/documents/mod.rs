@@ -20,6 +20,7 @@ pub mod text;
 mod word;
 mod workbook;
 pub mod worker;
+mod xls_formats;
 
 use std::io::Read;
 
@@ -45,13 +46,16 @@ enum Format {
 
 fn format_of(name: &str, start: &[u8]) -> Format {
     let after_bom = start.strip_prefix(b"\xef\xbb\xbf").unwrap_or(start);
-    if after_bom.trim_ascii_start().starts_with(b"%PDF-") {
+    let name = name.to_lowercase();
+    // Readers allow some bytes before a PDF's mark. Text that merely speaks of that mark is no PDF.
+    let has_mark = memchr::memmem::find(&start[..start.len().min(1_024)], b"%PDF-").is_some();
+    if after_bom.trim_ascii_start().starts_with(b"%PDF-") || (has_mark && name.ends_with(".pdf")) {
         Format::Pdf
     } else if start.starts_with(b"PK\x03\x04") {
         Format::Zip
     } else if start.starts_with(b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1") {
         Format::Compound
-    } else if name.to_lowercase().ends_with(".ipynb") {
+    } else if name.ends_with(".ipynb") {
         Format::Notebook
     } else {
         Format::Text

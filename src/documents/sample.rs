@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use super::csv;
 use super::sheet::{Cell, Row, Sheet, column_letters};
-use crate::util::text::{count, head, one_line};
+use crate::util::text::{count, head};
 
 /// A table whose text is longer than this is worth sampling. It is about 12,000 tokens of English.
 pub const LARGE_BYTES: usize = 50_000;
@@ -13,6 +13,7 @@ pub const LARGE_BYTES: usize = 50_000;
 const SMALL_ROWS: usize = 40;
 const FIRST_ROWS: usize = 12;
 const LAST_ROWS: usize = 4;
+const LONGEST_VALUE_BYTES: usize = 100;
 const LONGEST_ROW_BYTES: usize = 1_500;
 /// A column with no more different values has them all listed, with their counts.
 const FEW_VALUES: usize = 12;
@@ -66,7 +67,7 @@ pub fn describe(sheet: &Sheet) -> String {
     );
     for (column, name) in header.cells.iter().enumerate() {
         let letters = column_letters(column);
-        let name = one_line(&name.text, 60);
+        let name = shortened(name.text.trim(), LONGEST_VALUE_BYTES);
         let _ = writeln!(text, "- {letters} {name:?}: {}", summary(body, column));
     }
     let first = &sheet.rows[..at + 1 + FIRST_ROWS];
@@ -110,7 +111,11 @@ fn summary(rows: &[Row], column: usize) -> String {
         let mut values: Vec<(&str, usize)> = counts.into_iter().collect();
         values.sort_by_key(|&(value, times)| (std::cmp::Reverse(times), value));
         for (value, times) in values {
-            let _ = write!(text, "; {:?} ×{times}", one_line(value, 40));
+            let _ = write!(
+                text,
+                "; {:?} ×{times}",
+                shortened(value, LONGEST_VALUE_BYTES)
+            );
         }
     } else if let Some((least, most)) = range_of(counts.into_keys().collect()) {
         let _ = write!(text, "; from {least} to {most}");
@@ -142,9 +147,16 @@ fn write_shortened(rows: &[Row], text: &mut String) {
     for row in rows {
         let mut line = String::new();
         row.write(&mut line);
-        text.push_str(head(&line, LONGEST_ROW_BYTES));
-        if line.len() > LONGEST_ROW_BYTES {
-            text.push_str("[the rest of this row is left out]\n");
-        }
+        text.push_str(&shortened(line.trim_end_matches('\n'), LONGEST_ROW_BYTES));
+        text.push('\n');
     }
+}
+
+/// The cut falls between words, because half a secret would not be recognised and masked.
+fn shortened(text: &str, bytes: usize) -> String {
+    if text.len() <= bytes {
+        return text.to_owned();
+    }
+    let start = head(text, bytes).trim_end_matches(|c: char| c.is_ascii_graphic() && c != ',');
+    format!("{start}[the rest is left out]")
 }

@@ -11,6 +11,7 @@ use super::document::{BROKEN, Document, LOCKED};
 use super::numbers::{date_text, number_text};
 use super::package::Package;
 use super::sheet::{Cell, Merged, Row, Sheet, Stored};
+use super::xls_formats::Formats;
 use crate::util::text::count;
 
 const MOST_CELLS: usize = 10_000_000;
@@ -78,13 +79,15 @@ pub fn read_xls(bytes: &[u8]) -> Result<Document> {
         Err(XlsError::Password) => return Err(anyhow!(LOCKED)),
         other => other.map_err(broken)?,
     };
+    let formats = Formats::read(bytes).unwrap_or_default();
     let mut grid = Grid::new(book.has_1904_epoch());
     for mut sheet in sheets_of(&book) {
         let range = book.worksheet_range(&sheet.name).map_err(broken)?;
         let (top, left) = range.start().unwrap_or_default();
         for (row, column, data) in range.used_cells() {
             let position = (top + row as u32, left + column as u32);
-            grid.put(position, grid.cell_of(data.clone(), ""))?;
+            let format = formats.code(&sheet.name, position);
+            grid.put(position, grid.cell_of(data.clone(), format))?;
         }
         grid.merge(
             &book

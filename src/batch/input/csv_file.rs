@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::header::{REPEATED_HEADER, SEARCHED_ROWS, Search, is_repeated_header};
+use super::header::{REPEATED_HEADER, SEARCHED_ROWS, Search, is_repeated_header, warn_if_odd};
 use crate::batch::record::Record;
 use crate::documents::csv;
 use crate::documents::sheet::Cell;
@@ -17,16 +17,21 @@ pub fn records<L: Iterator<Item = Result<String>> + Send>(
     cx: Context,
 ) -> Result<impl Iterator<Item = Result<(Record, Option<String>)>> + Send + use<L>> {
     let (columns, separator) = read_header(&mut lines, template)?;
+    let mut is_first = true;
     let mut next = move || {
         while let Some(record) = csv::next_record(&mut lines, &[separator])? {
             let cells: Vec<Cell> = record.fields.into_iter().map(Cell::of_text).collect();
-            if cells.iter().all(Cell::is_blank) {
+            // A table that was copied from a chat still has its fence.
+            let is_fence = record.text.trim() == "```";
+            if is_fence || cells.iter().all(Cell::is_blank) {
                 continue;
             }
             if is_repeated_header(&cells, &columns) {
                 cx.warn(REPEATED_HEADER);
                 continue;
             }
+            warn_if_odd(&cells, is_first, &cx);
+            is_first = false;
             let mut fault = None;
             if !cells.iter().skip(columns.len()).all(Cell::is_blank) {
                 fault = Some(format!(

@@ -6,6 +6,7 @@ use anyhow::{Error, Result, anyhow, bail, ensure};
 
 use crate::batch::record::{fields_of, key};
 use crate::documents::sheet::Cell;
+use crate::types::context::Context;
 use crate::util::text::{did_you_mean, one_line};
 
 /// How far down the header may be, not counting empty rows.
@@ -100,3 +101,34 @@ pub fn is_repeated_header(cells: &[Cell], header: &[String]) -> bool {
 }
 
 pub const REPEATED_HEADER: &str = "a row that repeats the header was skipped";
+
+/// Tells of a row that may be no data. It is run all the same, since it may be. `is_first` is for the row right below
+/// the header, where units stand.
+pub fn warn_if_odd(cells: &[Cell], is_first: bool, cx: &Context) {
+    let mut texts = cells.iter().map(|cell| cell.text.trim());
+    let Some(first) = texts.find(|text| !text.is_empty()) else {
+        return;
+    };
+    let label = first
+        .trim_end_matches([':', '：'])
+        .replace(' ', "")
+        .to_lowercase();
+    if ["total", "subtotal", "grandtotal", "合计", "总计", "小计"].contains(&label.as_str()) {
+        cx.warn(&format!(
+            "the row that begins `{first}` looks like totals, and is run like any other"
+        ));
+    }
+    let is_unit = |cell: &Cell| {
+        let text = cell
+            .text
+            .trim()
+            .trim_matches(['(', ')', '（', '）', '[', ']']);
+        text.is_empty() || UNITS.split(' ').any(|unit| unit.eq_ignore_ascii_case(text))
+    };
+    if is_first && cells.len() > 1 && cells.iter().all(is_unit) {
+        cx.warn("the row below the header looks like units, and is run like any other");
+    }
+}
+
+const UNITS: &str =
+    "$ € £ ¥ ￥ % usd eur cny rmb 元 万元 个 件 人 天 kg g t m cm mm km s ms min h pcs °C";

@@ -70,7 +70,10 @@ impl<R: BufRead> Lines<R> {
         let line = String::from_utf8_lossy(&bytes).into_owned();
         let encoding = self.encoding.name();
         let refusal = || format!("line {number} is not {encoding}; {ENCODING_HINT}");
-        ensure!(!line.contains('\0'), refusal());
+        ensure!(
+            !line.contains('\0'),
+            "line {number} holds a zero byte; remove it, or if this is UTF-16, add --encoding utf-16le"
+        );
         // In good UTF-8, a replacement character is the user's own.
         if self.encoding == UTF_8 && line.as_bytes() == bytes {
             return Ok(Some(line));

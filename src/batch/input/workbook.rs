@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 
-use super::header::{REPEATED_HEADER, SEARCHED_ROWS, Search, is_repeated_header};
+use super::header::{REPEATED_HEADER, SEARCHED_ROWS, Search, is_repeated_header, warn_if_odd};
 use crate::batch::record::{Record, key};
 use crate::documents::sample;
 use crate::documents::sheet::{Cell, Row, Sheet};
@@ -63,6 +63,7 @@ impl Table {
                     row.number
                 ));
             } else {
+                warn_if_odd(&row.cells, rows.is_empty(), cx);
                 rows.push(row);
             }
         }

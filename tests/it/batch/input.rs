@@ -175,3 +175,14 @@ fn a_stray_byte_is_told_of_even_under_quiet() {
     assert_eq!(answers(&run.out), ["fine", "caf\u{fffd} au lait"]);
     has!(run.err, "line 2", "--encoding");
 }
+
+#[test]
+fn a_row_of_units_or_totals_is_run_and_told_of_and_an_ordinary_one_is_only_run() {
+    let endpoint = echo();
+    let home = Home::with(&endpoint);
+    let batch = |rows: &str| home.pipe(rows, &["batch", "-q", "--template", "{item}{cost}"]);
+    let run = batch("item,cost\n,元\ntea,2\n合计,2\n");
+    assert_eq!(answers(&run.out), ["元", "tea2", "合计2"]);
+    has!(run.err, "looks like units", "`合计` looks like totals");
+    assert_eq!(batch("item,cost\n,2\nTotal eclipse,3\n").exits(0).err, "");
+}
