@@ -19,6 +19,9 @@ pub fn details(approval: &Approval, folder: &Path, width: usize, paint: Paint) -
     let action = &approval.action;
     let wish = format!("The agent wants to {}", wish(approval, folder));
     let mut lines = vec![bold(&wish, width, paint)];
+    if let Some(description) = &action.description {
+        lines.push(wrap::plain(&text::one_line(description, 100), 0, width));
+    }
     if let Some(diff) = &action.diff {
         for line in text::printable(diff).lines() {
             lines.push(format!("  {}", highlight::diff_line(line, paint)));

@@ -194,7 +194,8 @@ impl Finished {
         };
         let indent = "  ".repeat(self.depth);
         let mut rows = title_rows(&format!("{indent}{mark} "), &self.title, width, paint);
-        if self.ms >= 1_000.0 {
+        // The time of a denied call is the user's.
+        if self.ms >= 1_000.0 && self.status != CallStatus::Denied {
             note = format!("{note} ({})", super::duration(self.ms));
         }
         let note = paint.apply(style::DIM, note.trim());
