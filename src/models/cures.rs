@@ -164,25 +164,26 @@ pub fn report(quirk: Quirk, error: &str, via: &Via, sink: Sink) {
     }
 }
 
-/// Whether `model` is sure to refuse its thinking: it has done so in this conversation before, and the history
-/// has changed again since its last reply. Leaving the thinking out at once saves a request.
-pub fn thinking_went_stale(request: &Request, model: &str) -> bool {
-    let mut refused_before = false;
-    let mut last = None;
-    for (position, message) in request.messages.iter().enumerate() {
+/// If `model` has refused stale thinking in this conversation, and the history has changed again since its last
+/// reply, it is sure to refuse again. Leaving the thinking out at once saves that request.
+pub fn avoid_stale_thinking(request: &Request, model: &str, via: &mut Via) {
+    for (position, message) in request.messages.iter().enumerate().rev() {
         if let Message::Assistant(reply) = message
             && reply.model == model
+            && reply.via.binds_thinking
         {
-            refused_before |= reply.via.has(Quirk::NoEarlierThinking);
-            last = Some((position, reply));
+            via.binds_thinking = true;
+            let then = Request {
+                messages: &request.messages[..position],
+                ..*request
+            };
+            if reply.via.sent_tokens != Some(then.tokens()) {
+                log::debug!(
+                    "the history has changed, so the thinking that is bound to it is left out"
+                );
+                via.quirks.insert(Quirk::NoEarlierThinking);
+            }
+            return;
         }
     }
-    let Some((position, reply)) = last else {
-        return false;
-    };
-    let then = Request {
-        messages: &request.messages[..position],
-        ..*request
-    };
-    refused_before && reply.via.sent_tokens != Some(then.tokens())
 }

@@ -226,6 +226,10 @@ pub struct Via {
     /// The estimated size of the request. If the same messages measure otherwise later, they have been changed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sent_tokens: Option<usize>,
+    /// In this conversation, the model has refused thinking that was signed before a change to the history. Each
+    /// reply takes this over from the one before, since old replies are folded away.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub binds_thinking: bool,
     /// Under `-m auto`, the model that took the question over.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub routed: Option<Routed>,

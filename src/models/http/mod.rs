@@ -251,13 +251,11 @@ impl Model for HttpModel {
         let model = self.model_name().await?;
         let timing = Timing::start();
         let mut via = self.via();
-        if cures::thinking_went_stale(request, &model) {
-            log::debug!("the history has changed, so thinking that is bound to it is left out");
-            via.quirks.insert(Quirk::NoEarlierThinking);
-        }
+        cures::avoid_stale_thinking(request, &model, &mut via);
         let Assembled { mut reply, flaw } = self
             .exchange_with_cures(request, &model, &mut via, sink)
             .await?;
+        via.binds_thinking |= via.has(Quirk::NoEarlierThinking);
         via.sent_tokens = Some(request.tokens());
         via.extra = self.without_secrets(via.extra);
         reply.model = model;

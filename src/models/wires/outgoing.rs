@@ -69,6 +69,14 @@ impl<'a> Outgoing<'a> {
         }
     }
 
+    /// Whether, on Chat Completions, this model caches only up to marks.
+    pub(super) fn wants_cache_marks(&self) -> bool {
+        match self.cache() {
+            Cache::MarksFor(families) => families.iter().any(|family| self.model.contains(family)),
+            Cache::Automatic | Cache::Key => false,
+        }
+    }
+
     /// Names the conversation, so that its requests reach the machine that has it cached. Conversations that
     /// begin alike share a name, and so a cache.
     pub(super) fn cache_key(&self) -> String {

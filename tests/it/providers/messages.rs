@@ -1,5 +1,7 @@
 //! Anthropic's Messages API.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use super::*;
 
 fn thinking(signature: &str) -> Value {
@@ -115,6 +117,39 @@ fn thinking_that_is_bound_to_an_older_history_is_refused_once() {
 }
 
 #[test]
+fn folding_costs_one_refusal_however_often_it_happens() {
+    // A signature holds the number of blocks in the first message at its time, to which each fold adds one.
+    let replies = AtomicUsize::new(0);
+    let endpoint = Endpoint::answering(move |seen| {
+        let blocks = seen.messages()[0]["content"].as_array().unwrap().len();
+        let signature = format!("sig-{blocks}-");
+        if seen.text.matches("sig-").count() != seen.text.matches(&signature).count() {
+            return error(400, "The block is bound to a different conversation.");
+        }
+        let step = replies.fetch_add(1, Ordering::SeqCst);
+        if step == 70 {
+            return message(&[text("Done.")], "end_turn");
+        }
+        let read = tool_use(
+            &format!("t{step}"),
+            "read_file",
+            json!({"path": format!("{step}.txt")}),
+        );
+        message(&[thinking(&signature), read], "tool_use")
+    });
+    let home = home_at("anthropic", &endpoint, "name = 'claude-sonnet-4-6'");
+    for step in 0..70 {
+        home.put(&format!("{step}.txt"), "a line of the file\n".repeat(700));
+    }
+    home.run(&["ask", "--max-steps", "99", "Go."]).exits(0);
+    let last = endpoint.last();
+    let first_message = last.messages()[0]["content"].as_array().unwrap();
+    assert!(first_message.len() > 2, "there were two folds or more");
+    assert_eq!(endpoint.seen().len(), 72);
+    assert!(last.text.matches("cache_control").count() <= 4);
+}
+
+#[test]
 fn another_models_conversation_goes_on_with_ids_that_are_unique() {
     let first = Endpoint::script([
         call("calculator", json!({"expr": "1"})),
@@ -174,7 +209,9 @@ fn a_trace_rebuilds_the_request_and_the_session_holds_no_key() {
     ));
     home.run(&["ask", "--effort", "low", "Go."]).exits(0);
     has!(
-        home.run(&["trace", "--request", "2", "--json"]).exits(0).out,
+        home.run(&["trace", "--request", "2", "--json"])
+            .exits(0)
+            .out,
         endpoint.last().text
     );
     has!(home.stored(), !KEY);

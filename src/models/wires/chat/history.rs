@@ -127,7 +127,9 @@ impl<'a> History<'a> {
 
     /// Some servers insist that roles alternate, and that no user message follows a tool's.
     fn push_user(&mut self, text: Cow<'a, str>, images: Vec<&Image>) {
-        if let Some(last) = self.messages.last_mut()
+        // Where marks are wanted, the end of a message must stay where it was, or the cache would not find it.
+        if !self.outgoing.wants_cache_marks()
+            && let Some(last) = self.messages.last_mut()
             && last.role == "user"
             && images.is_empty()
             && let Some(Content::Text(before)) = &mut last.content

@@ -106,6 +106,10 @@ impl<'a> ChatReply<'a> {
 
     /// `content` is a string, a list of parts, or at some servers the very JSON that was asked for.
     fn take_content(&mut self, json: &str, sink: Sink) {
+        // Most pieces are a word with no escapes, which need not be parsed again.
+        if json.starts_with('"') && !json.contains('\\') {
+            return self.take_text(&json[1..json.len() - 1], sink);
+        }
         let parts = match serde_json::from_str(json).unwrap_or_default() {
             Value::String(text) => return self.take_text(&text, sink),
             Value::Array(parts) if parts.iter().all(is_part) => parts,

@@ -132,18 +132,11 @@ fn ask_for_cache(
     options: &mut Map<String, Value>,
     messages: &mut [ChatMessage],
 ) {
-    let wants_marks = match outgoing.cache() {
-        Cache::Automatic => false,
-        Cache::Key => {
-            let key = outgoing.cache_key();
-            options.entry("prompt_cache_key").or_insert(key.into());
-            false
-        }
-        Cache::MarksFor(families) => families
-            .iter()
-            .any(|family| outgoing.model.contains(family)),
-    };
-    if !wants_marks {
+    if outgoing.cache() == Cache::Key {
+        let key = outgoing.cache_key();
+        options.entry("prompt_cache_key").or_insert(key.into());
+    }
+    if !outgoing.wants_cache_marks() {
         return;
     }
     // The system prompt is shared by all conversations, and the folded steps by all later requests.
