@@ -198,6 +198,16 @@ fn a_mistake_in_the_settings_names_its_place_and_quotes_no_value() {
 }
 
 #[test]
+fn a_misspelt_entry_is_named() {
+    let home = Home::new();
+    home.configure("model = 'Main'\n[models.main]\nprovider = 'ollama'");
+    has!(
+        home.run(&["ask", "Go."]).exits(2).err,
+        "Did you mean `main`"
+    );
+}
+
+#[test]
 fn misspelt_flag_values_are_refused() {
     let mut home = Home::new();
     has!(
@@ -284,6 +294,7 @@ fn every_command_has_help_completions_and_a_manual() {
         "AGENT_HOME",
         "EXIT STATUS"
     );
+    has!(home.run(&["hello"]).exits(2).err, "in quotes");
     let offered = |words: &str| {
         let script = format!(
             "source <(agent completions bash); COMP_WORDS=({words} ''); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))

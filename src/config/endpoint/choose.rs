@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use reqwest::Url;
 
 use super::variables::{MODEL_API_KEY, Pair, Variables};
@@ -12,7 +12,7 @@ use crate::config::providers::{self, OPENAI, Provider};
 use crate::config::sections::model::ModelEntry;
 use crate::config::{Environment, Options};
 use crate::types::reply::Api;
-use crate::util::net;
+use crate::util::{net, text};
 
 /// A model may think for minutes and send nothing meanwhile.
 const STALL_TIMEOUT_S: f64 = 600.0;
@@ -73,7 +73,9 @@ impl<'a> Chooser<'a> {
             None => name,
         };
         let candidates = self.candidates(entry, side_model.is_some());
-        let candidate = candidates.into_iter().next().context(NothingSet)?;
+        let Some(candidate) = candidates.into_iter().next() else {
+            return Err(self.no_server_for(name));
+        };
         if self.provider_named_by(&candidate) == Some(LOCAL) {
             return Ok(local(model));
         }
@@ -82,6 +84,18 @@ impl<'a> Chooser<'a> {
         Ok(Choice::Remote(
             self.endpoint(server, model, described)?.into(),
         ))
+    }
+
+    /// A name that is no entry is taken for a model's id, but it may be an entry's name misspelt.
+    fn no_server_for(&self, name: Option<&str>) -> anyhow::Error {
+        let entries = &self.file.models;
+        match name {
+            Some(name) if !entries.is_empty() && !entries.contains_key(name) => {
+                let nearest = text::did_you_mean(name, entries.keys().map(String::as_str));
+                anyhow!("the settings have no [models.{name}].{nearest} Otherwise, {NothingSet}")
+            }
+            _ => anyhow::Error::msg(NothingSet),
+        }
     }
 
     /// The servers on offer for the model of `entry`, the best first.
