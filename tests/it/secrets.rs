@@ -241,7 +241,18 @@ fn a_page_or_a_match_inside_a_secret_is_masked() {
         "deploy.txt",
         format!("{key}- name: DB_PASSWORD\n  value: {PASSWORD}\n"),
     );
+    home.put(
+        "users.csv",
+        format!(
+            "user,password\n{}",
+            format!("ada,{PASSWORD}\n").repeat(2_000)
+        ),
+    );
     for (tool, arguments) in [
+        (
+            "read_file",
+            json!({"path": "users.csv", "offset": 1_900, "limit": 2}),
+        ),
         (
             "read_file",
             json!({"path": "deploy.txt", "offset": 20, "limit": 2}),

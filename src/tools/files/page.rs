@@ -36,9 +36,14 @@ pub struct Page {
 
 impl Request {
     pub fn read(&self, mut reader: impl BufRead, masks: &Masks) -> Result<Page> {
+        let header = first_line(reader.fill_buf()?).to_vec();
         let mut behind = Vec::new();
         let lines = skip_lines(&mut reader, self.start.line - 1, &mut behind)?;
         skip_bytes(&mut reader, self.start.byte, &mut behind)?;
+        // In a table, only the header shows that a column holds passwords. It takes the place of the line that is cut.
+        if behind.len() == CONTEXT {
+            behind = [&header, &behind[first_line(&behind).len()..]].concat();
+        }
         let mut bytes = Vec::new();
         reader
             .take((self.most_bytes + CONTEXT) as u64)
@@ -115,6 +120,12 @@ impl Request {
             },
         }
     }
+}
+
+/// With its line break. It is empty if there is none near.
+fn first_line(bytes: &[u8]) -> &[u8] {
+    let end = memchr::memchr(b'\n', &bytes[..bytes.len().min(1_000)]);
+    &bytes[..end.map_or(0, |end| end + 1)]
 }
 
 /// Returns how many lines there were to skip.
