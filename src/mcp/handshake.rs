@@ -10,7 +10,9 @@ use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::async_rw::AsyncRwTransport;
 use rmcp::transport::auth::AuthClient;
-use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
+use rmcp::transport::streamable_http_client::{
+    StreamableHttpClientTransportConfig, StreamableHttpError,
+};
 use serde::{Deserialize, Serialize};
 
 use super::callers::Callers;
@@ -19,6 +21,7 @@ use super::last_words::LastWords;
 use super::launch::Launch;
 use super::login_file;
 use crate::sandbox::Process;
+use crate::util::net;
 
 const LARGEST_MESSAGE: usize = 32 << 20;
 
@@ -213,10 +216,21 @@ fn explain(error: anyhow::Error, launch: &Launch) -> anyhow::Error {
     let Ok(url) = launch.url() else {
         return anyhow!("it did not start: {}", cause_of(error));
     };
+    let cause = match error {
+        ClientInitializeError::TransportError { error, .. } => {
+            match error.error.downcast().map(|boxed| *boxed) {
+                Ok(StreamableHttpError::Client(unreachable)) => {
+                    return net::explain(unreachable).into();
+                }
+                Ok(refusal) => cause_of(refusal),
+                Err(other) => cause_of(anyhow!(other)),
+            }
+        }
+        other => cause_of(other),
+    };
     let mut message = format!(
-        "cannot connect to {}: {}",
-        url.origin().ascii_serialization(),
-        cause_of(error)
+        "cannot connect to {}: {cause}",
+        url.origin().ascii_serialization()
     );
     if url.path().ends_with("/sse") {
         message += "; the retired HTTP+SSE transport is not supported, so try its /mcp address";

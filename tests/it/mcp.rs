@@ -370,3 +370,17 @@ fn a_server_of_the_2026_revision_is_spoken_to_and_its_questions_are_answered() {
     pty.shows("hello Ada");
     assert_eq!(home.read("refused"), "\n");
 }
+
+#[test]
+fn a_server_that_cannot_be_reached_stays_added_and_says_why() {
+    let home = Home::new();
+    let closed = std::net::TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap();
+    let run = home.run(&["mcp", "add", "s", "--url", &format!("http://{closed}/mcp")]);
+    has!(run.exits(0).err, "does not work yet", "Check the URL");
+    let old = Endpoint::script([error(405, "")]);
+    let run = home.run(&["mcp", "add", "old", "--url", &format!("{}/sse", old.origin)]);
+    has!(run.err, "405", "its /mcp address");
+}
