@@ -317,3 +317,26 @@ fn a_document_of_the_first_format_is_followed_too() {
         .exits(0);
     assert_eq!(found(&home, &["staging 杭州"]), ["我住在杭州"]);
 }
+
+#[test]
+fn a_roles_large_documents_are_searched_beside_the_memory() {
+    let mut home = Home::new();
+    home.put("kb/refunds.md", "退款在七个工作日内到账。");
+    home.put("kb/logo.png", [0x89, 0, 0xff]);
+    home.put("kb/.env", "NOTE=退款-private");
+    home.configure("[agents.desk]\ninstructions = 'Help.'\ndocuments = ['kb']\ntools = []");
+    home.run(&["memory", "add", "I live in Oslo"]).exits(0);
+    let question = ["--agent", "desk", "退款多久到账？"];
+    let small = home.ask([say("x")], &question).1.last();
+    has!(
+        small.messages()[0].to_string(),
+        "kb/refunds.md",
+        "七个工作日",
+        !"private"
+    );
+
+    home.put("kb/other.md", "Parcels leave at noon.\n\n".repeat(2_000));
+    let large = home.ask([say("x")], &question).1.last();
+    has!(large.prompt(), "kb/refunds.md:1", "七个工作日", "Oslo");
+    has!(large.text, !"Parcels", !"private");
+}
