@@ -112,7 +112,7 @@ fn keep_body(text: &str, runs: &[Range<usize>], found: &mut Vec<Range<usize>>) {
         let word = &text[run.clone()];
         let is_encoded = word.ends_with('=')
             || looks_random(word)
-            || word.len() % 4 == 0 && word[1..].contains(char::is_uppercase);
+            || word.len().is_multiple_of(4) && word[1..].contains(char::is_uppercase);
         if ends_its_line && is_encoded && word.len() >= 4 {
             found.push(run.clone());
             break;
