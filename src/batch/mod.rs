@@ -214,6 +214,10 @@ impl Batch {
         };
         let mut scope = agent.scope(&mut session);
         scope.checkpoints = Arc::new(self.checkpoints.for_row());
+        // A template drops the name that shows `{password}` to be a secret, so the scanner learns it from the row.
+        if let Ok(json) = row.record.json() {
+            scope.masks.find(json.get());
+        }
         let mut session = Session::within(scope);
         // Attachments go first: all rows then begin alike, and a provider's cache makes them cheap.
         let mut input = Input::default();

@@ -268,7 +268,7 @@ impl Plan {
             Some(path) if path.is_file() => open(path)?,
             other => {
                 let mut stream: Box<dyn Read + Send> = Box::new(io::stdin());
-                let mut can_wait = true;
+                let mut is_pipe = true;
                 if let Some(path) = other {
                     stream = Box::new(open(path)?);
                 } else {
@@ -276,10 +276,11 @@ impl Plan {
                         !io::stdin().is_terminal(),
                         "there is no input; name a file, or pipe one in"
                     );
-                    can_wait = !Path::new("/dev/stdin").is_file();
+                    // A redirected file can be checked to its end first, like a named one.
+                    is_pipe = !Path::new("/dev/stdin").is_file();
                 }
                 // Rows from a pipe are answered as they come, unless a file of results must be matched first.
-                if can_wait && self.output.is_none() {
+                if is_pipe && self.output.is_none() {
                     return Ok(Opened {
                         rows: self.shard.of(self.layout.rows(stream)?),
                         total: None,

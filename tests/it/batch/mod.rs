@@ -125,6 +125,10 @@ fn a_row_gets_the_attachment_but_no_memory_and_no_secret() {
     for seen in endpoint.seen() {
         has!(seen.text, "rule-seven", !"91000", !&token);
     }
+    let login = ["batch", "--template", "Log in as {user}, {password}"];
+    home.pipe("user,password\nada,Zq8vK2pLm4Xw\n", &login)
+        .exits(0);
+    has!(endpoint.last().text, "as ada", !"Zq8vK2pLm4Xw");
     home.pipe("manager\n", &["batch", "--memory"]).exits(0);
     has!(endpoint.last().text, "91000");
 }
