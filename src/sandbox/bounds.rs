@@ -43,7 +43,13 @@ pub async fn exceeded(session: Option<&Session>, reaper: u32) -> String {
         }
         for folder in &mut folders {
             if folder.is_too_large().await {
-                caches::ask_for_trim(&folder.path);
+                if session
+                    .caches
+                    .get()
+                    .is_some_and(|caches| caches.folder == folder.path)
+                {
+                    caches::discard_later(&folder.path);
+                }
                 return "it was stopped: its temporary files and caches were filling the disk"
                     .into();
             }

@@ -236,21 +236,24 @@ fn age_of(path: &Path) -> Option<Duration> {
     Some(modified.elapsed().unwrap_or_default())
 }
 
-/// Has the next session measure the caches, whenever they were last measured.
-pub fn ask_for_trim(set: &Path) {
-    let _ = fs::remove_file(set.with_file_name("trimmed"));
+/// Has the next session start this set anew, by making it look long unused and the daily trim due.
+pub fn discard_later(set: &Path) {
+    let _ = File::open(set).and_then(|folder| folder.set_modified(SystemTime::UNIX_EPOCH));
+    let _ = fs::remove_dir(set.with_file_name("trimmed"));
 }
 
 /// Removes the sets that are too large or long unused, then the least recently used until all fit.
 fn trim_daily(all_sets: &Path) {
+    // An empty folder, whose time says when this was last done.
     let mark = all_sets.join("trimmed");
     if age_of(&mark).is_some_and(|age| age < DAY) {
         return;
     }
-    let _ = fs::write(&mark, "");
+    let _ = fs::remove_dir(&mark);
+    let _ = create_private_dir(&mark);
     let entries = fs::read_dir(all_sets).into_iter().flatten().flatten();
     let mut sets: Vec<PathBuf> = entries.map(|entry| entry.path()).collect();
-    sets.retain(|set| set.is_dir());
+    sets.retain(|set| set.is_dir() && *set != mark);
     sets.sort_by_cached_key(|set| age_of(set));
     let mut total = 0;
     for set in sets {

@@ -72,7 +72,8 @@ impl Process {
             stderr.read(self.child.stderr.take()),
         );
         let status = self.wait(exchange, timeout).await?;
-        Ok(self.conclude(status, stdout.into_text(), stderr.into_text()))
+        self.end(status, stdout.into_text(), stderr.into_text())
+            .await
     }
 
     /// `finish` for a process with one stream. `show` gets each piece as it comes, and output that is longer than
@@ -90,7 +91,7 @@ impl Process {
             show(piece);
         };
         let status = self.stream(input, timeout, take).await?;
-        Ok(self.conclude(status, output.take_text(), String::new()))
+        self.end(status, output.take_text(), String::new()).await
     }
 
     /// Hands its output to `take` until it ends, and returns its status.
@@ -140,6 +141,20 @@ impl Process {
         }
         let exit = self.child.try_wait()?;
         Ok(Some(exit.and_then(|exit| exit.code()).unwrap_or(128)))
+    }
+
+    /// After a command that could write, the workspace is surveyed again, which must not hold up other sessions.
+    async fn end(self, status: Option<i32>, stdout: String, stderr: String) -> Result<Finished> {
+        if self
+            .confinement
+            .as_ref()
+            .is_some_and(|confinement| confinement.before.is_some())
+        {
+            return Ok(
+                tokio::task::spawn_blocking(move || self.conclude(status, stdout, stderr)).await?,
+            );
+        }
+        Ok(self.conclude(status, stdout, stderr))
     }
 
     pub(super) fn conclude(

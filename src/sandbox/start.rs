@@ -21,9 +21,7 @@ use crate::workspace::survey::{Findings, Verdict};
 impl Session {
     fn survey(&self, everywhere: bool) -> Result<Findings> {
         let config = &self.config;
-        let findings = config.survey.locked().run(&config.workspace, everywhere)?;
-        *self.secret_files.locked() = findings.secret.keys().cloned().collect();
-        Ok(findings)
+        config.survey.locked().run(&config.workspace, everywhere)
     }
 
     pub fn limitation(&self, access: &Access) -> Option<Limitation> {

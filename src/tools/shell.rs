@@ -88,6 +88,10 @@ impl Tool for Shell {
             report +=
                 &format!("\n[the limit was {seconds} s; raise timeout_s, or use `background`]");
         }
+        let tried_to_kill = text.contains("kill") && report.contains("not permitted");
+        if tried_to_kill && !sandbox.jobs().is_empty() {
+            report += "\n[a command cannot signal a job; stop it with `job`]";
+        }
         ensure!(finished.succeeded(), "the command failed\n{report}");
         Ok(report.into())
     }

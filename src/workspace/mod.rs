@@ -95,8 +95,8 @@ impl Workspace {
     pub(crate) fn relative<'a>(&self, path: &'a Path) -> &'a Path {
         match path.strip_prefix(&self.root) {
             Ok(rest) if rest == "" => Path::new("."),
-            Ok(rest) => rest,
-            Err(_) => path,
+            Ok(rest) if self.contains(path) => rest,
+            _ => path,
         }
     }
 

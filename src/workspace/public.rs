@@ -12,7 +12,7 @@ use crate::sys::process::is_executable;
 const SYSTEM: &str = "/bin /sbin /lib /lib32 /lib64 /usr/bin /usr/sbin /usr/lib /usr/lib32 /usr/lib64 /usr/libexec \
     /usr/include /usr/share /usr/local /usr/etc /usr/src /nix/store /gnu/store /snap /opt/homebrew /System/Library \
     /Library/Developer /Library/Frameworks /Library/Java /Applications/Xcode.app /run/systemd/resolve \
-    /var/lib/dpkg /var/lib/rpm /var/cache/fontconfig";
+    /etc/resolv.conf /var/lib/dpkg /var/lib/rpm /var/cache/fontconfig";
 
 /// Git's settings, toolchains and skills. Folders that also hold credentials are named by their harmless parts.
 const IN_HOME: &str = ".gitconfig .gitignore .gitignore_global .gitattributes .config/git/config .config/git/ignore \

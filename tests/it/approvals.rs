@@ -94,3 +94,16 @@ fn a_command_can_ask_for_one_right_once() {
     pty.at("[y]es, [n]o, or say why not:", "n\r");
     assert_eq!((pty.exit_code(), home.read("log")), (0, "x\n".into()));
 }
+
+#[test]
+fn one_approval_grants_several_rights_and_names_the_host() {
+    let first = json!({"command": "echo x >>log", "needs": "write,net:registry.example"});
+    let later = json!({"command": "echo ${HTTPS_PROXY%:*} >>log"});
+    let endpoint = Endpoint::script([call("shell", first), call("shell", later), say("Done.")]);
+    let home = Home::with(&endpoint);
+    let mut pty = Pty::start(home.program(AGENT, &["ask", "Go."]));
+    pty.shows("write,net:registry.example");
+    pty.at(QUESTION, "a\r");
+    assert_eq!(pty.exit_code(), 0);
+    assert_eq!(home.read("log"), "x\nhttp://127.0.0.1\n");
+}

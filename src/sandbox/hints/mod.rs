@@ -195,11 +195,19 @@ impl Examination<'_> {
             return None;
         }
         let exists = path.exists();
-        // A file that is not there can only have been refused when it was to be made.
+        // With mounts, a refused write says "read-only". Without them it reads like any other refusal.
+        let can_mount = self.session.jail.can_mount(self.session);
+        if !exists && !was_a_write && can_mount {
+            return None;
+        }
         let was_a_write = was_a_write || !exists;
         let nearest = path.ancestors().find(|above| above.exists())?;
         if !may_access(nearest, was_a_write) {
             return None;
+        }
+        // A socket, such as Docker's. No smaller right opens one.
+        if exists && !path.is_file() && !path.is_dir() && !was_a_write {
+            return Some(Need::All);
         }
         if plan.hiding(path).is_some() {
             let opens = workspace.is_project_secret(path) && !was_a_write;
@@ -209,9 +217,7 @@ impl Examination<'_> {
             .writable_folders()
             .iter()
             .any(|folder| path.starts_with(folder));
-        // With mounts, a refused write says "read-only". Without them it reads like any other refusal.
-        let could_be_a_write =
-            was_a_write || (!self.session.jail.can_mount(self.session) && may_access(path, true));
+        let could_be_a_write = was_a_write || (!can_mount && may_access(path, true));
         if is_writable && !access.write {
             return could_be_a_write.then_some(Need::Write);
         }

@@ -61,10 +61,10 @@ impl Examination<'_> {
             .take(MOST_LINES)
         {
             let is_local = line.contains("localhost") || line.contains("127.0.0.1");
-            let mut ports = line
-                .split(|c: char| !c.is_ascii_digit())
-                .filter_map(|word| word.parse().ok());
-            if is_local && let Some(port) = ports.find(|port| self.session.jail.hides_port(*port)) {
+            if is_local
+                && let Some(port) = port_in(line)
+                && self.session.jail.hides_port(port)
+            {
                 let name = "localhost".to_owned();
                 return self.blame_host(Host {
                     name,
@@ -99,4 +99,24 @@ impl Examination<'_> {
         }
         self.blame(Need::Host(host.clone()), format!("a connection to {host}"));
     }
+}
+
+/// The port that an error message names. Its other numbers are times and error codes.
+fn port_in(line: &str) -> Option<u16> {
+    let introductions = [
+        "localhost:",
+        "127.0.0.1:",
+        "localhost/",
+        "127.0.0.1/",
+        "port ",
+        "port=",
+    ];
+    introductions.iter().find_map(|introduction| {
+        let (_, after) = line.split_once(introduction)?;
+        after
+            .split(|c: char| !c.is_ascii_digit())
+            .next()?
+            .parse()
+            .ok()
+    })
 }

@@ -60,7 +60,12 @@ impl Kernel {
     }
 
     /// Which calls the filters must deal with, given what the other layers cover here.
-    pub fn handling(&self, plan: &Plan, has_namespaces: bool, project_is_in_tmp: bool) -> Handling {
+    pub fn handling(
+        &self,
+        plan: &Plan,
+        has_namespaces: bool,
+        judges_each_socket: bool,
+    ) -> Handling {
         let unless_covered = |is_covered: bool| {
             if is_covered {
                 Treatment::Allow
@@ -72,9 +77,8 @@ impl Kernel {
         };
         let internet = unless_covered(plan.net || has_namespaces);
         let controls_sockets = self.landlock() >= CONTROLS_SOCKETS;
-        // A grant for the sockets in /tmp would include the machine's own in a project there.
         let mut unix =
-            unless_covered(controls_sockets && !project_is_in_tmp && internet == Treatment::Allow);
+            unless_covered(controls_sockets && !judges_each_socket && internet == Treatment::Allow);
         let mut replaces_sockets = false;
         if unix == Treatment::Broker && self.brokering() == Brokering::ByReplacing {
             // The broker would get every `connect`, and it can replace only the plainest of sockets.

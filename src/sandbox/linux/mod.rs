@@ -27,7 +27,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use anyhow::Result;
-use kernel::Kernel;
+use kernel::{Brokering, Kernel};
 use rustix::fs::{Mode as FileMode, OFlags};
 use rustix::process::{Resource, Rlimit};
 use rustix::thread::{CapabilitySet, CapabilitySets};
@@ -53,6 +53,7 @@ pub struct Jail {
     /// Building one opens hundreds of paths, so it is kept while nothing changes.
     last: Mutex<Option<Arc<Prepared>>>,
     own_sockets: OnceLock<Arc<broker::OwnSockets>>,
+    has_had_a_job: AtomicBool,
 }
 
 /// All that a command needs to enter the sandbox.
@@ -191,6 +192,9 @@ impl Jail {
         let mut last = self.last.locked();
         // A job keeps its copies of git's files for long, so it shares them with no other command.
         let is_job = launch.mode == Mode::Job;
+        if is_job && !self.has_had_a_job.swap(true, Relaxed) {
+            *last = None;
+        }
         if let Some(known) = last.as_ref()
             && !is_job
             && known.plan == launch.plan
@@ -230,9 +234,14 @@ impl Prepared {
         }
         let folders = workspace.project_folders();
         let project_is_in_tmp = folders.iter().any(|folder| folder.starts_with(&tmp));
+        // Landlock can open the sockets of a whole folder, or of none. That would not do for a project in /tmp, which
+        // can hold the machine's, or for those that a job makes in the workspace.
+        let shares_with_jobs =
+            jail.has_had_a_job.load(Relaxed) && jail.kernel.brokering() == Brokering::Full;
+        let judges_each_socket = project_is_in_tmp || shares_with_jobs;
         let handling = jail
             .kernel
-            .handling(&plan, world.is_some(), project_is_in_tmp);
+            .handling(&plan, world.is_some(), judges_each_socket);
         let grants = rules::Grants {
             session,
             plan: &plan,

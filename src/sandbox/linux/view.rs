@@ -261,6 +261,7 @@ impl<'a> Builder<'a> {
     }
 
     fn show_caches(&mut self) -> Result<()> {
+        let project = self.workspace.project_folders();
         for cache in self.caches.list.iter().filter(|cache| cache.in_place) {
             let is_layered = |path: &Path| {
                 cache
@@ -269,7 +270,7 @@ impl<'a> Builder<'a> {
                     .any(|part| path.starts_with(cache.real.join(part)))
             };
             self.needed
-                .retain(|path| !is_layered(path) || self.workspace.is_in_project(path));
+                .retain(|path| !is_layered(path) || project.contains(path));
             let own = Tree::of(&cache.own)?;
             self.cover(&cache.real, |at| own.attach(at))
                 .with_context(|| format!("cannot mount on {}", cache.real.display()))?;
@@ -279,7 +280,13 @@ impl<'a> Builder<'a> {
     }
 
     fn hide(&self, path: &Path) -> Result<()> {
-        let hidden = if self.plan.stand_ins.contains_key(path) {
+        let is_cache = self
+            .caches
+            .list
+            .iter()
+            .any(|cache| cache.in_place && cache.real == path);
+        // Those two are covered already.
+        let hidden = if is_cache || self.plan.stand_ins.contains_key(path) {
             Ok(())
         } else if path.is_dir() {
             self.cover(path, |at| mounts::new("tmpfs", at, "mode=711,size=64k"))

@@ -22,6 +22,7 @@ fn a_hint_names_the_smallest_right_and_only_when_the_sandbox_was_the_cause() {
     for command in [
         "./a.txt",
         "cat missing",
+        "echo 'app.log: open /var/lib/none: Permission denied'",
         "echo 'error: Permission denied (publickey)'; exit 1",
         "echo x >/dev/tcp/127.0.0.1/1",
     ] {

@@ -41,3 +41,20 @@ fn a_job_ends_when_it_is_stopped_or_its_session_ends() {
     assert!(!endpoint.seen()[0].tools().contains(&"job"));
     assert!(endpoint.seen()[1].tools().contains(&"job"));
 }
+
+#[test]
+fn a_later_command_reaches_a_jobs_socket_in_the_workspace() {
+    // Outside /tmp, where sockets are judged by Landlock until there is a job.
+    let folder = tempfile::tempdir_in("/var/tmp").unwrap();
+    let serve = r#"perl -MIO::Socket::UNIX -e '$s = IO::Socket::UNIX->new(Local => "db", Listen => 1);
+        open READY, ">ready"; $s->accept->print(6 * 7)'"#;
+    let connect = r#"until test -e ready; do sleep 0.05; done
+        perl -MIO::Socket::UNIX -e 'print IO::Socket::UNIX->new("db")->getline'"#;
+    let flags = ["--allow", "write", "-C", folder.path().to_str().unwrap()];
+    let told = session(
+        &mut Home::new(),
+        [background(serve), shell(connect)],
+        &flags,
+    );
+    has!(told[1], "42\n[exit status 0]");
+}

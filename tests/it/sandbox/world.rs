@@ -146,3 +146,34 @@ fn outsiders_get_no_signals() {
     has!(told, "not permitted");
     assert!(is_alive);
 }
+
+#[test]
+fn in_the_home_folder_itself_caches_work_and_dot_files_stay_closed() {
+    let home = Home::new();
+    home.put("../home/.cargo/registry/old", "cached ");
+    home.put("../home/.bashrc", SECRET);
+    home.put("../home/notes.txt", "notes");
+    let command = "touch .cargo/registry/new && cat .cargo/registry/old notes.txt; cat .bashrc | sed s/plum/PEAR/";
+    has!(
+        sh(&home, command, &["-C", "../home"]),
+        "cached notes",
+        !"PEAR"
+    );
+}
+
+#[test]
+fn read_file_sees_the_commands_tmp_but_follows_no_link_out_of_it() {
+    let mut home = home_with_secrets();
+    let name = format!("/tmp/read-by-test-{}", std::process::id());
+    let endpoint = Endpoint::script([
+        shell(&format!("echo made >{name}; ln -s $PWD/.env {name}-link")),
+        call("read_file", json!({"path": name})),
+        call("read_file", json!({"path": format!("{name}-link")})),
+        say("Done."),
+    ]);
+    home.point_at(&endpoint);
+    home.run(&["ask", "Go."]).exits(4);
+    let told = endpoint.last().results();
+    has!(told[1], "made");
+    has!(told[2], "not allowed");
+}
