@@ -23,6 +23,7 @@ pub mod worker;
 mod xls_formats;
 
 use std::io::Read;
+use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
 pub use document::Document;
@@ -93,7 +94,18 @@ pub fn read_bytes(mut source: impl Read, name: &str) -> Result<Vec<u8>> {
 /// Reads a file of any kind but a picture. `encoding` is for text that is not UTF-8.
 pub fn read(bytes: Vec<u8>, name: &str, encoding: Option<&'static Encoding>) -> Result<Document> {
     let parsed = match format_of(name, &bytes) {
-        Format::Text => return text::decode(bytes, name, encoding),
+        Format::Text => {
+            // Such as a failed export, or an error page that was saved in the place of a download.
+            let extension = Path::new(name).extension().unwrap_or_default();
+            let extension = extension.to_string_lossy().to_lowercase();
+            let is_named_document = extension == "pdf" || extension == "docx";
+            let is_empty_workbook = bytes.is_empty() && extension.starts_with("xls");
+            ensure!(
+                !is_named_document && !is_empty_workbook,
+                "cannot read {name}: it is empty or broken, and no {extension} despite its name"
+            );
+            return text::decode(bytes, name, encoding);
+        }
         Format::Notebook => notebook::read(&bytes),
         Format::Pdf => worker::run(Job::Pdf, bytes),
         Format::Zip | Format::Compound => worker::run(Job::Office, bytes),

@@ -71,6 +71,9 @@ fn a_file_that_cannot_be_read_is_refused_with_the_reason() {
         has!(run.exits(2).err, "the-file", reason);
         assert_eq!(prompt, "");
     }
+    for (name, content) in [("a.PDF", "<html>Not found"), ("a.xlsx", "")] {
+        has!(attach(name, content).0.exits(2).err, "despite its name");
+    }
 }
 
 #[test]
