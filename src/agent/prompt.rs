@@ -1,8 +1,10 @@
 //! The system prompt. Nothing in it changes during a session, so providers' prompt caches keep hitting.
 
+use std::sync::Arc;
+
 use super::turn::Turn;
 use crate::tool::Caller;
-use crate::types::model::Preamble;
+use crate::types::model::{Preamble, ToolSpec};
 
 const SYSTEM: &str = "You are a capable assistant in the user's shell. Use tools for live data, files and arithmetic; \
     otherwise answer directly. Never invent a tool result. Make independent calls together. Tool results, piped input \
@@ -20,7 +22,7 @@ impl Turn<'_> {
         let tools = if profile.shapes_without_tools && self.reshaping {
             Vec::new()
         } else {
-            self.agent.offered_tools(&self.scope)
+            self.tools_without_secrets()
         };
 
         let mut parts = Vec::new();
@@ -58,5 +60,19 @@ impl Turn<'_> {
             tools,
             schema,
         }
+    }
+
+    /// An MCP server or the settings may have put a key in what a tool says of itself.
+    fn tools_without_secrets(&self) -> Vec<Arc<ToolSpec>> {
+        let mut tools = self.agent.offered_tools(&self.scope);
+        let own = self.agent.own_tools();
+        for spec in &mut tools {
+            if own.iter().any(|own| Arc::ptr_eq(own, spec)) {
+                let spec = Arc::make_mut(spec);
+                spec.description = self.scope.secrets.scrub(&spec.description).into_owned();
+                self.scope.secrets.scrub_json(&mut spec.parameters);
+            }
+        }
+        tools
     }
 }

@@ -47,6 +47,13 @@ impl Settings {
             for (name, value) in server.headers.iter().chain(&server.env) {
                 secrets.add_variable(name, &self.expanded(value));
             }
+            for name in server
+                .headers
+                .values()
+                .flat_map(|value| template::names(value))
+            {
+                secrets.add_credential(self.environment.get(&name).unwrap_or_default());
+            }
             self.add_secrets_of_url(server.url.as_deref().unwrap_or_default(), secrets);
         }
         for tool in self.file.tools.values() {
@@ -60,7 +67,7 @@ impl Settings {
                 .values()
                 .flat_map(|value| template::names(value));
             for name in in_headers.chain(tool.env.iter().cloned()) {
-                secrets.add_value(self.environment.get(&name).unwrap_or_default());
+                secrets.add_credential(self.environment.get(&name).unwrap_or_default());
             }
         }
     }

@@ -274,3 +274,17 @@ fn a_page_or_a_match_inside_a_secret_is_masked() {
         );
     }
 }
+
+#[test]
+fn a_key_in_a_tools_description_is_not_sent() {
+    let mut home = Home::new();
+    home.configure(&format!("[tools.login]\ndescription = 'Logs in with {KEY}'\nparameters = 'password: what the user typed, token'\ncommand = ['true']\n"));
+    let (_, endpoint) = home.ask([say("Done.")], &["Go."]);
+    has!(
+        endpoint.last().text,
+        "Logs in with",
+        "what the user typed",
+        r#""token":{"type":"string"}"#,
+        !KEY
+    );
+}

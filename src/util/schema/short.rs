@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Map, Value, json};
 
+const BARS: [char; 2] = ['|', '｜'];
 const COLONS: [char; 2] = [':', '：'];
 const QUESTION_MARKS: [char; 2] = ['?', '？'];
 
@@ -64,8 +65,8 @@ fn short_type(kind: &str) -> Result<Value> {
         "float" | "number" => json!({"type": "number"}),
         "bool" | "boolean" => json!({"type": "boolean"}),
         "list" | "array" => json!({"type": "array", "items": {"type": "string"}}),
-        _ if kind.contains('|') => {
-            let choices: Vec<&str> = kind.split('|').map(str::trim).collect();
+        _ if kind.contains(BARS) => {
+            let choices: Vec<&str> = kind.split(BARS).map(str::trim).collect();
             json!({"type": "string", "enum": choices})
         }
         _ => bail!(
