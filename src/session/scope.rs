@@ -128,7 +128,6 @@ impl Scope {
 
     /// Masks the secrets in text that is about to enter the conversation.
     pub fn scan(&self, text: String) -> Scanned {
-        self.masks.learn_files(self.sandbox.secret_files());
         let scanned = self.masks.scan(text);
         self.save_salt();
         scanned
