@@ -21,6 +21,7 @@ mod word;
 mod workbook;
 pub mod worker;
 mod xls_formats;
+mod xlsx_search;
 
 use std::io::Read;
 use std::path::Path;

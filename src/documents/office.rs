@@ -17,7 +17,7 @@ pub fn read(bytes: &[u8]) -> Result<Document> {
     } else if main.ends_with("workbook.bin") {
         bail!("it is a binary workbook; save it as xlsx")
     } else if main.contains("workbook") {
-        workbook::read_xlsx(bytes, &mut package)
+        workbook::read_xlsx(bytes, &mut package, &main)
     } else if main.starts_with("ppt/") {
         bail!("it is a presentation; save it as a PDF")
     } else {

@@ -44,7 +44,10 @@ impl<'a> Package<'a> {
 
     /// One file of the package, if it is there.
     pub fn text(&mut self, path: &str) -> Result<Option<String>> {
-        let Some(index) = self.0.index_for_name(path) else {
+        // Office ignores the letter case of these paths.
+        let is_meant = |name: &[u8]| name.eq_ignore_ascii_case(path.as_bytes());
+        let exact = self.0.index_for_name(path);
+        let Some(index) = exact.or_else(|| self.0.file_names_raw().position(is_meant)) else {
             return Ok(None);
         };
         let mut bytes = Vec::new();
@@ -52,15 +55,6 @@ impl<'a> Package<'a> {
         let mut bounded = entry.take(LARGEST_UNPACKED_MB << 20);
         bounded.read_to_end(&mut bytes).context(BROKEN)?;
         Ok(Some(encoding_rs::UTF_8.decode(&bytes).0.into_owned()))
-    }
-
-    /// The paths of all its files.
-    pub fn paths(&self) -> Vec<String> {
-        self.0
-            .file_names()
-            .flatten()
-            .map(|path| path.to_string())
-            .collect()
     }
 
     /// What a `.rels` file lists.

@@ -5,13 +5,13 @@ use std::io::Cursor;
 
 use anyhow::{Result, anyhow, ensure};
 use calamine::{Data, Dimensions, Reader, SheetType, SheetVisible, Style, Xls, XlsError, Xlsx};
-use regex::Regex;
 
 use super::document::{BROKEN, Document, LOCKED};
 use super::numbers::{date_text, number_text};
 use super::package::Package;
 use super::sheet::{Cell, Merged, Row, Sheet, Stored};
 use super::xls_formats::Formats;
+use super::xlsx_search;
 use crate::util::text::count;
 
 const MOST_CELLS: usize = 10_000_000;
@@ -24,28 +24,8 @@ fn broken(error: impl std::fmt::Display) -> anyhow::Error {
     anyhow!("{BROKEN} ({error})")
 }
 
-/// What a search of the XML finds. The library needs a whole pass over a sheet for each, which takes far longer.
-#[derive(Default)]
-struct Features {
-    merged_cells: bool,
-    formulas_without_values: bool,
-}
-
-fn features_of(package: &mut Package) -> Result<Features> {
-    let no_value = Regex::new(r"(?-u)f>\s*(</(\w+:)?c>|<(\w+:)?v\s*(/>|></))")?;
-    let mut features = Features::default();
-    for path in package.paths() {
-        if path.to_lowercase().ends_with(".xml") {
-            let xml = package.text(&path)?.unwrap_or_default();
-            features.merged_cells |= xml.contains("mergeCell");
-            features.formulas_without_values |= no_value.is_match(&xml);
-        }
-    }
-    Ok(features)
-}
-
-pub fn read_xlsx(bytes: &[u8], package: &mut Package) -> Result<Document> {
-    let features = features_of(package)?;
+pub fn read_xlsx(bytes: &[u8], package: &mut Package, main: &str) -> Result<Document> {
+    let mut features = xlsx_search::features(package, main)?;
     let mut book = Xlsx::new(Cursor::new(bytes)).map_err(broken)?;
     let mut grid = Grid::new(book.has_1904_epoch());
     for mut sheet in sheets_of(&book) {
@@ -58,16 +38,11 @@ pub fn read_xlsx(bytes: &[u8], package: &mut Package) -> Result<Document> {
             grid.put(cell.get_position(), grid.cell_of(data, format))?;
         }
         drop(reader);
-        if features.formulas_without_values {
+        let features = features.remove(&sheet.name).unwrap_or_default();
+        if features.has_formulas_without_values {
             grid.show_formulas_without_values(&mut book, &sheet.name)?;
         }
-        if features.merged_cells {
-            grid.merge(
-                &book
-                    .merge_cells_by_sheet_name(&sheet.name)
-                    .map_err(broken)?,
-            )?;
-        }
+        grid.merge(&features.merged_ranges)?;
         sheet.rows = grid.take_rows();
         grid.document.sheets.push(sheet);
     }
