@@ -6,6 +6,7 @@ from __future__ import annotations
 import fcntl
 import os
 import pty
+import resource
 import select
 import shutil
 import statistics
@@ -38,8 +39,8 @@ class Repl:
     def read_until(self, wanted: bytes) -> bytes:
         seen = b""
         while wanted not in seen[-70_000:]:
-            if not select.select([self.terminal], [], [], 60)[0]:
-                raise TimeoutError(f"no {wanted!r} after {seen[-200:]!r}")
+            if not select.select([self.terminal], [], [], 20)[0]:
+                raise TimeoutError(f"no {wanted!r} after {seen[-1000:]!r}")
             seen += os.read(self.terminal, 65_536)
         return seen
 
@@ -77,11 +78,18 @@ def keys_under_flood(rig: Rig, reply: bytes) -> list[float]:
     return times
 
 
+def processor_ms(rig: Rig, *argv: str) -> float:
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    rig.run(*argv)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return (after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime) * 1000
+
+
 def shell_start(rig: Rig, shell: str, line: str) -> list[float]:
-    """What `line` adds to the start of an interactive shell."""
+    """The processor time that `line` adds to the start of an interactive shell."""
     no_settings = {"bash": "--norc", "zsh": "--no-rcs", "fish": "--no-config"}[shell]
     argv = ["setsid", shell, no_settings, "-i", "-c"]
-    return [rig.run(*argv, line)[0] - rig.run(*argv, "true")[0] for _ in range(RUNS)]
+    return [processor_ms(rig, *argv, line) - processor_ms(rig, *argv, "true") for _ in range(RUNS)]
 
 
 def report(what: str, times: list[float]) -> None:
@@ -97,7 +105,7 @@ def main() -> None:
     report("a key under a command's flood", keys_under_flood(rig, command))
     for shell in filter(shutil.which, ["bash", "zsh", "fish"]):
         line = f"{AGENT} init fish | source" if shell == "fish" else f'eval "$({AGENT} init {shell})"'
-        report(f"agent init {shell}", shell_start(rig, shell, line))
+        report(f"agent init {shell}, processor time", shell_start(rig, shell, line))
 
 
 if __name__ == "__main__":
