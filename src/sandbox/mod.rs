@@ -176,6 +176,11 @@ impl Sandbox {
         self.session.jail.open_temporary(path)
     }
 
+    /// The project's secret files, committed ones too, as of the last command.
+    pub fn secret_files(&self) -> Vec<PathBuf> {
+        self.session.secret_files.locked().clone()
+    }
+
     /// Keeps later commands from changing `files`, in place of those named before.
     pub fn keep_read_only(&self, files: Vec<PathBuf>) {
         *self.session.kept_read_only.locked() = files;

@@ -14,7 +14,7 @@ use crate::util::disk::create_private_dir;
 
 /// Waits until our end of its input closes, which `kill -9` does too.
 const REMOVE_WHEN_ORPHANED: &str =
-    r#"trap '' HUP INT TERM; read _; chmod -R u+rwx "$0"; rm -rf "$0""#;
+    r#"trap '' HUP INT TERM; read _; chmod -R u+rwx "$0"; rm -rf "$0"; rmdir "${0%/*}""#;
 
 pub struct Scratch {
     path: PathBuf,

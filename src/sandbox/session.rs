@@ -20,6 +20,7 @@ pub struct Session {
     pub scratch: OnceLock<Scratch>,
     /// Held while either of those two is made.
     making: Mutex<()>,
+    pub secret_files: Mutex<Vec<PathBuf>>,
     pub kept_read_only: Mutex<Vec<PathBuf>>,
     /// The notes that the model needs to hear only once.
     told: Mutex<BTreeSet<String>>,
@@ -34,6 +35,7 @@ impl Session {
             caches: OnceLock::new(),
             scratch: OnceLock::new(),
             making: Mutex::default(),
+            secret_files: Mutex::default(),
             kept_read_only: Mutex::default(),
             told: Mutex::default(),
         }

@@ -21,7 +21,9 @@ use crate::workspace::survey::{Findings, Verdict};
 impl Session {
     fn survey(&self, everywhere: bool) -> Result<Findings> {
         let config = &self.config;
-        config.survey.locked().run(&config.workspace, everywhere)
+        let findings = config.survey.locked().run(&config.workspace, everywhere)?;
+        *self.secret_files.locked() = findings.secret.keys().cloned().collect();
+        Ok(findings)
     }
 
     pub fn limitation(&self, access: &Access) -> Option<Limitation> {

@@ -16,7 +16,7 @@ use anyhow::{Context, Result};
 pub use repository::Repository;
 
 use crate::secrets::{is_secret_file, may_be_secret_file};
-use crate::sys::process::{is_world_readable, user_id};
+use crate::sys::process::{is_own_private_folder, is_world_readable, user_id};
 
 /// Readable where their mode says that anyone may read them.
 const SYSTEM_SETTINGS: &[&str] = &["/etc", "/private/etc", "/usr/etc", "/usr/local/etc"];
@@ -144,8 +144,18 @@ impl Workspace {
 
     /// The folder that holds the scratch folder of each of this user's sessions.
     pub(crate) fn scratch_parent(&self) -> &Path {
-        self.scratch_parent
-            .get_or_init(|| real_path(&std::env::temp_dir()).join(format!("agent-{}", user_id())))
+        self.scratch_parent.get_or_init(|| {
+            let temporary = real_path(&std::env::temp_dir());
+            let name = format!("agent-{}", user_id());
+            let mut folder = temporary.join(&name);
+            // Anyone can take a name in /tmp, and root in a container has the same id as root outside.
+            let mut number = 0;
+            while folder.symlink_metadata().is_ok() && !is_own_private_folder(&folder) {
+                number += 1;
+                folder = temporary.join(format!("{name}-{number}"));
+            }
+            folder
+        })
     }
 
     /// What may be read without any right, beside the project and the system's settings.

@@ -177,3 +177,10 @@ fn read_file_sees_the_commands_tmp_but_follows_no_link_out_of_it() {
     has!(told[1], "made");
     has!(told[2], "not allowed");
 }
+
+#[test]
+fn a_scratch_folder_that_others_can_enter_is_passed_over() {
+    let home = Home::new();
+    home.shell("mkdir -m 777 $TMPDIR/agent-$(id -u)").exits(0);
+    has!(sh(&home, "seq 300000", &[]), "-1/", "[exit status 0]");
+}
