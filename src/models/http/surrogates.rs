@@ -14,7 +14,7 @@ pub struct Mender {
 impl Mender {
     /// The events that are ready to be parsed, in order: one that was held back, and this one.
     pub fn mend(&mut self, mut event: String) -> [Option<String>; 2] {
-        if self.waiting.is_none() && !event.contains("\\u") {
+        if self.waiting.is_none() && !event.contains('\\') {
             return [None, Some(event)];
         }
         let mut halves = lone_halves(&event);
