@@ -45,9 +45,7 @@ impl Turn<'_> {
 
     /// One line for each fact that can change by itself. It holds no clock and no id.
     fn situation(&self) -> Vec<String> {
-        let today = jiff::ZonedDateTime::now()
-            .strftime("%a %Y-%m-%d")
-            .to_string();
+        let today = sys::today().strftime("%a %Y-%m-%d");
         let mut lines = vec![format!("Today: {today}. System: {}.", sys::describe())];
         if !self.agent.tools.is_empty() {
             let root = self.scope.workspace.root();
