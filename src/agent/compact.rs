@@ -9,6 +9,7 @@ use super::side_request::SideRequest;
 use super::transcript::{transcript, within};
 use crate::secrets::Scanned;
 use crate::session::record::Record;
+use crate::session::state::Update;
 use crate::session::{self, Session};
 use crate::tool::CallContext;
 use crate::types::context::Context;
@@ -186,6 +187,9 @@ impl Compaction<'_> {
             );
             let file = self.cx.scope.sandbox.set_aside(&user.text)?;
             if !self.some_tool_reads(&file) {
+                if self.cx.run.depth == 0 && position + 1 == self.session.messages().len() {
+                    self.cx.scope.journal.update(Update::QuestionRefused(true));
+                }
                 return Err(Stop::Error(format!(
                     "{too_long}, and no tool is there to read it in parts; send less, or allow tools"
                 )));

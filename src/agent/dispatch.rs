@@ -134,6 +134,9 @@ impl Turn<'_> {
             ToolResult::new(call, CallStatus::Error, text, Timing::start())
         });
         self.note_call(call, result.status);
+        if result.allowed_by.is_some() {
+            self.long_input.note_call(call);
+        }
         self.repeats.observe(call, &result);
         result
     }

@@ -98,7 +98,7 @@ impl Turn<'_> {
         }
         // The plan stays whole, even when the step that set it is folded.
         if let Some(plan) = &self.scope.journal.state().plan
-            && results_in(&messages[run]).any(|result| result.text.ends_with(plan))
+            && results_in(&messages[run]).any(|result| result.text.contains(plan.as_str()))
         {
             text += &format!("\nYour plan:\n{plan}");
         }

@@ -4,7 +4,6 @@
 use std::path::{Path, PathBuf};
 
 use crate::types::context::Context;
-use crate::types::message::CallStatus;
 use crate::types::reply::ToolCall;
 
 #[derive(Default)]
@@ -19,16 +18,15 @@ impl LongInput {
         self.unread = Some(file.to_owned());
     }
 
-    pub fn note_call(&mut self, call: &ToolCall, status: CallStatus) {
+    /// Notes a call that ran. A search that finds nothing may end as an error, and has looked all the same.
+    pub fn note_call(&mut self, call: &ToolCall) {
         let Some(name) = self.unread.as_ref().and_then(|file| file.file_name()) else {
             return;
         };
-        // A search that finds nothing may end as an error, and has looked all the same.
-        if status != CallStatus::Denied
-            && call
-                .arguments
-                .to_string()
-                .contains(&*name.to_string_lossy())
+        if call
+            .arguments
+            .to_string()
+            .contains(&*name.to_string_lossy())
         {
             self.unread = None;
         }

@@ -14,7 +14,7 @@ const SYSTEM: &str = "You are a capable assistant in the user's shell. Use tools
 impl Turn<'_> {
     pub(super) fn preamble(&mut self) -> Preamble {
         let profile = self.agent.model.info().profile;
-        let schema = self
+        let mut schema = self
             .checks()
             .iter()
             .find_map(|check| check.schema())
@@ -54,6 +54,9 @@ impl Turn<'_> {
         let system = parts.join("\n\n");
         if system != self.system.0 {
             self.system = (system.clone(), self.scope.scan(system));
+        }
+        if let Some(schema) = &mut schema {
+            self.scope.secrets.scrub_json(schema);
         }
         Preamble {
             system: self.system.1.clone(),

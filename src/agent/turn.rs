@@ -210,7 +210,6 @@ impl<'a> Turn<'a> {
     }
 
     pub(super) fn note_call(&mut self, call: &ToolCall, status: CallStatus) {
-        self.long_input.note_call(call, status);
         self.calls.push(CallSummary {
             name: call.name.clone(),
             arguments: call.arguments.clone(),
@@ -282,6 +281,8 @@ impl<'a> Turn<'a> {
         }
         if let Some(mask) = self.scope.masks.mask_in(&restored) {
             self.cx.warn(&format!("the answer holds {mask} in the place of a secret; `--allow secrets` lets the model see it"));
+        } else if self.scope.masks.may_be_miscopied_in(&restored) {
+            self.cx.warn("the answer holds a mask that the model copied wrongly, so its secret could not be put back");
         }
         restored
     }

@@ -51,11 +51,11 @@ pub enum Stored {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Merged {
     /// In the range's first column.
-    WithAbove,
+    Above,
     /// In its first row.
-    WithLeft,
+    Left,
     /// In neither.
-    WithBoth,
+    Both,
 }
 
 impl Cell {
@@ -76,11 +76,11 @@ impl Cell {
     }
 
     pub fn continues_above(&self) -> bool {
-        matches!(self.merged, Some(Merged::WithAbove | Merged::WithBoth))
+        matches!(self.merged, Some(Merged::Above | Merged::Both))
     }
 
     pub fn continues_left(&self) -> bool {
-        matches!(self.merged, Some(Merged::WithLeft | Merged::WithBoth))
+        matches!(self.merged, Some(Merged::Left | Merged::Both))
     }
 
     /// A label is repeated down its rows. An amount is not, or it would be added up more than once.

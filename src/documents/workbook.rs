@@ -212,9 +212,9 @@ impl Grid {
                 for column in left..=right {
                     let merged = match (row > top, column > left) {
                         (false, false) => continue,
-                        (true, false) => Some(Merged::WithAbove),
-                        (false, true) => Some(Merged::WithLeft),
-                        (true, true) => Some(Merged::WithBoth),
+                        (true, false) => Some(Merged::Above),
+                        (false, true) => Some(Merged::Left),
+                        (true, true) => Some(Merged::Both),
                     };
                     let copy = Cell {
                         merged,

@@ -163,6 +163,11 @@ impl Masks {
             .find(|shape| self.is_mask(shape))
     }
 
+    /// Whether `text` has what may be a mask that was copied wrongly, and so cannot be turned back.
+    pub fn may_be_miscopied_in(&self, text: &str) -> bool {
+        self.count() > 0 && mask_likenesses(text) > 0
+    }
+
     /// `answer` with the values of those masks that stand as they did in the input. It works line by line.
     pub fn restore_answer<'a>(&self, answer: &'a str) -> Cow<'a, str> {
         let state = self.state.locked();
@@ -262,6 +267,7 @@ impl Masks {
         let stand_ins = |text: &str| {
             memmem::find_iter(text.as_bytes(), MASK_START).count()
                 + memmem::find_iter(text.as_bytes(), MARK).count()
+                + mask_likenesses(text)
         };
         if stand_ins(new) > stand_ins(old)
             && self
@@ -320,6 +326,15 @@ impl Input {
             .all(|url| self.text.contains(url));
         urls_are_old.then_some(origin)
     }
+}
+
+/// How many masks `text` seems to have, also in another letter case, or without a bracket or a digit.
+fn mask_likenesses(text: &str) -> usize {
+    let text = text.to_ascii_lowercase();
+    text.split(&MASK_START[1..])
+        .skip(1)
+        .filter(|rest| rest.bytes().take_while(u8::is_ascii_hexdigit).count() >= ID_DIGITS)
+        .count()
 }
 
 /// Where `text` has the shape of a mask, of this session or not.

@@ -6,6 +6,7 @@
 //! `commands`.
 
 mod assignments;
+mod colours;
 mod commands;
 mod files;
 mod formats;

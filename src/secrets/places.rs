@@ -14,6 +14,8 @@ pub struct Place<'a> {
     after: &'a str,
     /// All three together.
     line: &'a str,
+    /// The whole text that the line is in.
+    text: &'a str,
 }
 
 impl<'a> Place<'a> {
@@ -27,15 +29,25 @@ impl<'a> Place<'a> {
             after,
             line: &text[mask.start - before.len()..mask.end + after.len()],
             mask: &text[mask],
+            text,
         }
     }
 
     /// Whether this is the same line as `origin`, or the value of the same name.
     pub fn is_like(&self, origin: &Place) -> bool {
-        if bare(self.line) == bare(origin.line) {
+        if bare(self.line) == bare(origin.line)
+            || (self.is_a_keys_line() && origin.is_a_keys_line())
+        {
             return true;
         }
         self.name().is_some_and(|name| Some(name) == origin.name())
+    }
+
+    /// Each line of a private key has a mask. In a JSON string, `\n` ends the line before it.
+    fn is_a_keys_line(&self) -> bool {
+        self.line.trim() == self.mask
+            || self.before.ends_with("-----\\n")
+            || self.before.ends_with("]\\n")
     }
 
     /// The name whose value the mask is, or is part of, spelled so that `api-key` and `apiKey` are the same.
@@ -92,10 +104,35 @@ impl<'a> Place<'a> {
 
     /// `value`, which stood at `origin`, written so that it means the same here.
     pub fn spell(&self, value: &str, origin: &Place) -> String {
+        if self.line == origin.line || origin.text.contains(self.line) {
+            return value.to_owned();
+        }
+        // A mask looks as if it needed no quotes, but a value with a space, `#` or `*` does.
+        let is_plain = |c: char| c.is_alphanumeric() || "-_./+=".contains(c);
+        if let Some(quote) = origin.quote_around()
+            && self.is_a_bare_value()
+            && !value.chars().all(is_plain)
+        {
+            return format!("{quote}{value}{quote}");
+        }
         if self.is_in_double_quotes() && !origin.is_in_double_quotes() {
             return value.replace('\\', "\\\\").replace('"', "\\\"");
         }
         value.to_owned()
+    }
+
+    fn quote_around(&self) -> Option<char> {
+        ['"', '\'']
+            .into_iter()
+            .find(|quote| self.before.ends_with(*quote) && self.after.starts_with(*quote))
+    }
+
+    /// As in `name: value` or `NAME=value`, with no quotes.
+    fn is_a_bare_value(&self) -> bool {
+        let is_quoted = self.is_in_double_quotes() || self.before.matches('\'').count() % 2 == 1;
+        !is_quoted
+            && self.before.trim_end().ends_with([':', '='])
+            && self.after.chars().next().is_none_or(char::is_whitespace)
     }
 
     fn is_in_double_quotes(&self) -> bool {

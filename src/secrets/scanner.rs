@@ -5,10 +5,14 @@ use std::ops::Range;
 use aho_corasick::AhoCorasick;
 use memchr::memmem;
 
-use super::{assignments, commands, formats, names, private_keys, tables, urls};
+use super::{assignments, colours, commands, formats, names, private_keys, tables, urls};
 
 /// Secrets that show by their format or by what introduces them. They may overlap, and are in no order.
 pub fn by_shape(text: &str) -> Vec<Range<usize>> {
+    colours::find_through(text, shapes_in)
+}
+
+fn shapes_in(text: &str) -> Vec<Range<usize>> {
     let mut found = Vec::new();
     private_keys::find(text, &mut found);
     formats::find(text, &mut found);
@@ -52,6 +56,10 @@ fn name_stems(text: &str) -> Vec<usize> {
 
 /// Every place where one of `values` stands.
 pub fn by_value(text: &str, values: &[&str]) -> Vec<Range<usize>> {
+    colours::find_through(text, |text| values_in(text, values))
+}
+
+fn values_in(text: &str, values: &[&str]) -> Vec<Range<usize>> {
     // One automaton beats a search for each value only when there are many, and enough text to repay building it.
     if values.len() > 24
         && text.len() > 8 << 10

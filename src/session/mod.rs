@@ -84,8 +84,12 @@ impl Session {
 
     /// Its scope, which is made from `config` the first time.
     pub(crate) fn scope(&mut self, config: &ScopeConfig) -> &Scope {
-        self.scope
-            .get_or_insert_with(|| Scope::new(config, self.journal.clone()))
+        self.scope.get_or_insert_with(|| {
+            let scope = Scope::new(config, self.journal.clone());
+            scope.learn_secrets_again();
+            scan_again(&mut self.messages, &scope);
+            scope
+        })
     }
 
     /// The conversation that `lines` add up to, for the agent or for the sub-agent of one call.
@@ -269,5 +273,18 @@ fn shrink(message: &mut Message, keep: usize) {
         let shorter =
             text::without_middle(&result.text, keep, "call the tool again if you need them");
         result.text = Scanned::trusted(shorter);
+    }
+}
+
+/// Masks what a saved history has in clear: it may be from a run with `--allow secrets`, or from an older release.
+/// Any other history stays as it is, and so does the provider's cache.
+fn scan_again(messages: &mut [Message], scope: &Scope) {
+    for message in messages {
+        let text = match message {
+            Message::User(user) => &mut user.text,
+            Message::Tool(result) => &mut result.text,
+            Message::Assistant(_) => continue,
+        };
+        *text = scope.scan(std::mem::take(text).into_string());
     }
 }

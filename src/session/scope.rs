@@ -1,6 +1,7 @@
 //! All that belongs to one session beside its messages. Two sessions of one process share none of it, so an
 //! approval, a scratch file or a secret's mask never passes from one user to another.
 
+use std::fs;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
@@ -128,6 +129,7 @@ impl Scope {
 
     /// Masks the secrets in text that is about to enter the conversation.
     pub fn scan(&self, text: String) -> Scanned {
+        self.masks.learn_files(self.sandbox.secret_files());
         let scanned = self.masks.scan(text);
         self.save_salt();
         scanned
@@ -138,6 +140,22 @@ impl Scope {
         let scanned = self.masks.scan_input(text);
         self.save_salt();
         scanned
+    }
+
+    /// No secret's value is saved. So a resumed session that had masked one reads the files that the model has seen
+    /// again, to know those values where they stand without their names.
+    pub(super) fn learn_secrets_again(&self) {
+        const LARGEST_FILE: u64 = 1 << 20;
+        if self.journal.state().mask_salt.is_none() {
+            return;
+        }
+        for path in self.journal.model_state().seen_files.keys() {
+            let is_small =
+                fs::metadata(path).is_ok_and(|meta| meta.is_file() && meta.len() <= LARGEST_FILE);
+            if is_small && let Ok(text) = fs::read_to_string(path) {
+                self.masks.find(&text);
+            }
+        }
     }
 
     fn save_salt(&self) {

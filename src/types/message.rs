@@ -11,6 +11,10 @@ use crate::secrets::Scanned;
 
 /// One entry of a conversation.
 #[derive(Clone)]
+#[allow(
+    clippy::large_enum_variant,
+    reason = "about half of all messages are replies"
+)]
 pub enum Message {
     /// From the user.
     User(User),

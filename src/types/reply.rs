@@ -159,7 +159,9 @@ impl AddAssign for Usage {
             .cache_write_tokens
             .saturating_add(more.cache_write_tokens);
         self.output_tokens = self.output_tokens.saturating_add(more.output_tokens);
-        self.cost_is_estimate |= more.cost_is_estimate;
+        if more.cost_is_estimate {
+            self.cost_is_estimate = true;
+        }
         self.cost_usd = self.cost_usd.zip(more.cost_usd).map(|(a, b)| a + b);
     }
 }

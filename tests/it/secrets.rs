@@ -288,3 +288,68 @@ fn a_key_in_a_tools_description_is_not_sent() {
         !KEY
     );
 }
+
+#[test]
+fn colours_and_odd_characters_hide_no_password() {
+    let mut home = Home::new();
+    let coloured = format!("\x1b[34m\"password\"\x1b[0m: \x1b[32m\"{PASSWORD}\"\x1b[0m\n");
+    has!(sent(&mut home, &coloured, &[]), !PASSWORD);
+    for value in ["k8(Lm2pQ9xZ4", "Xk9a'Lm2pQ9xZ4"] {
+        has!(
+            sent(&mut home, &format!("DB_PASSWORD={value}\n"), &[]),
+            !"Lm2pQ9xZ4"
+        );
+    }
+}
+
+#[test]
+fn a_secret_gets_its_quotes_back_and_a_miscopied_mask_destroys_nothing() {
+    let endpoint =
+        Endpoint::answering(|seen| say(&format!("password: {}", mask_in(seen.prompt()))));
+    let line = "password: \"Xk9 #pL2vQ8z\"\n";
+    assert_eq!(
+        Home::with(&endpoint).pipe(line, &["ask", "Tidy."]).out,
+        line
+    );
+
+    let endpoint = Endpoint::answering(|seen| match &seen.results()[..] {
+        [] => call("read_file", json!({"path": "a.yml"})),
+        [read] => call(
+            "write_file",
+            json!({"path": "a.yml", "content": read.replace(['[', ']'], "")}),
+        ),
+        _ => say("Done."),
+    });
+    let home = Home::with(&endpoint);
+    home.put("a.yml", line);
+    home.run(&["ask", "--allow", "write", "Tidy."]);
+    assert_eq!(home.read("a.yml"), line);
+}
+
+#[test]
+fn a_resumed_session_sends_no_secret_that_it_knew_or_had_shown() {
+    let mut home = Home::new();
+    let value = "Xk9pL2vQ8zR4";
+    home.put("a.yml", format!("password: {value}\n"));
+    home.put("app.log", format!("cannot log in with {value}\n"));
+    let read = |path| [call("read_file", json!({"path": path})), say("Done.")];
+    home.ask(read("a.yml"), &["Go."]);
+    has!(
+        home.ask(read("app.log"), &["-c", "Go."]).1.last().text,
+        "cannot log in",
+        !value
+    );
+
+    has!(
+        home.ask(read("a.yml"), &["--allow", "secrets", "Go."])
+            .1
+            .last()
+            .text,
+        value
+    );
+    has!(
+        home.ask([say("Done.")], &["-c", "Go."]).1.last().text,
+        "password",
+        !value
+    );
+}

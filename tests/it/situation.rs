@@ -176,3 +176,13 @@ fn the_debug_log_gives_reasons_and_no_secret() {
         !KEY
     );
 }
+
+#[test]
+fn input_that_was_too_long_does_not_spoil_the_session() {
+    let endpoint = Endpoint::script([say("Hello.")]);
+    let home = Home::with(&endpoint);
+    home.pipe("all is well\n".repeat(60_000), &["ask", "--no-tools"])
+        .exits(1);
+    home.run(&["ask", "-c", "--no-tools", "Hi."]).exits(0);
+    has!(endpoint.last().text, !"all is well");
+}

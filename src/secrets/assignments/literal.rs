@@ -70,7 +70,10 @@ impl Site<'_> {
     fn without_quotes(&self) -> bool {
         if self.assignment.is_a_variable() && self.assignment.starts_its_line() {
             // Only a keyword argument on a line of its own could be code.
-            return !(is_code(self.value) && self.value.contains(['(', '[']));
+            let never_closes = !self.value.contains([')', ']'])
+                && !self.value.ends_with(['(', '[', '{', ','])
+                && is_line_end(self.after);
+            return never_closes || !(is_code(self.value) && self.value.contains(['(', '[']));
         }
         if is_code(self.value) || self.is_in_a_statement() {
             return false;

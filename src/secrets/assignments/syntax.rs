@@ -258,6 +258,11 @@ impl<'a> Assignment<'a> {
         let near = ahead(self.text, start, reach(self.text, start));
         let in_query = self.is_in_a_query();
         let in_braces = self.is_a_shell_default();
+        let has_its_line = self.is_a_variable() && self.starts_its_line();
+        let is_inside_a_word = |at: usize| {
+            let is_alphanumeric = |c: char| c.is_ascii_alphanumeric();
+            near[..at].ends_with(is_alphanumeric) && near[at + 1..].starts_with(is_alphanumeric)
+        };
         let ends_at = |(at, byte): &(usize, u8)| match byte {
             b'&' | b'#' if in_query => true,
             b'}' => in_braces,
@@ -265,7 +270,8 @@ impl<'a> Assignment<'a> {
             b'<' => self.link == Link::Element || near[*at..].starts_with("</"),
             b']' => near[*at..].starts_with("]]>"),
             b'\\' => near[at + 1..].starts_with(['n', 'r', '"']),
-            _ => is_quote(*byte) || !byte.is_ascii_graphic(),
+            _ if is_quote(*byte) => !(has_its_line && is_inside_a_word(*at)),
+            _ => !byte.is_ascii_graphic(),
         };
         let length = near
             .bytes()
@@ -274,7 +280,7 @@ impl<'a> Assignment<'a> {
             .map_or(near.len(), |(at, _)| at);
         let mut value = &near[..length];
         // Where a variable has its line to itself, every character is part of the value.
-        if !(self.is_a_variable() && self.starts_its_line() && is_line_end(&near[length..])) {
+        if !(has_its_line && is_line_end(&near[length..])) {
             value = without_closing_signs(value);
         }
         (!value.is_empty()).then_some(Value {
