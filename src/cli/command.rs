@@ -53,7 +53,7 @@ pub async fn run(flags: Flags, common: &Common) -> Result<u8> {
     }
     let settings = Settings::load(Options {
         tools: Some(Vec::new()),
-        no_session: true,
+
         ..flags.model.options(common)
     })
     .map_err(misuse)?;

@@ -102,7 +102,7 @@ pub struct RunFlags {
     /// Input and output tokens for each question
     #[arg(long, value_name = "N", value_parser = count::<u64>, help_heading = "Bounds")]
     max_tokens: Option<u64>,
-    /// Money for each question; needs a known price
+    /// Money for each question, or for a whole batch
     #[arg(long, value_name = "USD", value_parser = positive, help_heading = "Bounds")]
     max_cost: Option<f64>,
     /// Time for each question

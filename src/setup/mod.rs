@@ -193,7 +193,8 @@ pub fn scope_config(settings: &Settings, folder: &Path) -> Result<ScopeConfig> {
     if paths.config_file().is_symlink() {
         workspace.own_data.push(real_path(&paths.config_file()));
     }
-    workspace.programs = programs::run_outside_sandbox(settings, folder);
+    workspace.programs = programs::all(settings, folder);
+    workspace.sandboxed_programs = programs::run_inside_sandbox(settings, folder);
     let mut environment = settings.environment.pairs();
     // The settings name these as secrets, however plain their names are.
     let secret_names = settings.secret_variables();

@@ -1,4 +1,4 @@
-//! The user's own programs: tools, MCP servers and hooks. They run outside the sandbox, so a cloned folder must not
+//! The user's own programs: tools, MCP servers and hooks. Most run outside the sandbox, so a cloned folder must not
 //! supply them, and the model must not rewrite them.
 
 use std::path::{Path, PathBuf};
@@ -10,7 +10,7 @@ use crate::workspace::real_path;
 const DATA_EXTENSIONS: [&str; 7] = ["txt", "md", "csv", "tsv", "log", "db", "sqlite"];
 
 /// The files that the configured commands run, as seen from `folder`.
-pub fn run_outside_sandbox(settings: &Settings, folder: &Path) -> Vec<PathBuf> {
+pub fn all(settings: &Settings, folder: &Path) -> Vec<PathBuf> {
     // Each command with the folder that it runs in.
     let mut commands = Vec::new();
     for command in settings.file.hooks.commands() {
@@ -25,6 +25,22 @@ pub fn run_outside_sandbox(settings: &Settings, folder: &Path) -> Vec<PathBuf> {
             folder.join(server.cwd.as_deref().unwrap_or(".")),
         ));
     }
+    files_of(commands, settings)
+}
+
+/// Those of them that run inside the sandbox, which must be able to read them wherever they are.
+pub fn run_inside_sandbox(settings: &Settings, folder: &Path) -> Vec<PathBuf> {
+    let mut commands = Vec::new();
+    for hooks in settings.file.hooks.tables() {
+        commands.push((&hooks.after_tool, folder.to_owned()));
+    }
+    for tool in settings.file.tools.values().filter(|tool| tool.sandbox) {
+        commands.push((&tool.command, folder.to_owned()));
+    }
+    files_of(commands, settings)
+}
+
+fn files_of(commands: Vec<(&Vec<String>, PathBuf)>, settings: &Settings) -> Vec<PathBuf> {
     let mut programs = Vec::new();
     for (command, folder) in commands {
         let mut located = command.clone();
