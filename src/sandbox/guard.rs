@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use super::scratch::remove_tree;
 use crate::sys::process::{
-    create_with_mode, make_link, make_owner_writable, mode_of, open_regular,
+    create_with_mode, is_locked_by_owner, make_link, make_owner_writable, mode_of, open_regular,
 };
 use crate::workspace::git_config;
 
@@ -21,6 +21,8 @@ const LARGEST_READ: u64 = 256 << 20;
 pub enum Rule {
     /// No change lasts.
     Unchanged,
+    /// It can only be removed.
+    UnchangedOrRemoved,
     /// A settings file of git's, in which harmless changes last.
     GitSettings,
 }
@@ -101,6 +103,14 @@ impl Guarded {
     /// After a command that worked on the real path, once all its processes have ended.
     pub fn put_back(&self, workspace: &Path) -> Option<String> {
         let parent = self.path.parent()?;
+        // A repository that is gone, with the folder that it was in, leaves nothing to guard.
+        let git_folder = self.path.ancestors().find(|step| step.ends_with(".git"));
+        if let Some(top) = git_folder.and_then(Path::parent)
+            && (!top.exists() || top.is_file() || top.canonicalize().is_ok_and(|real| real != top))
+            && !top.ancestors().any(is_locked_by_owner)
+        {
+            return None;
+        }
         if let Some(note) = remove_detour(parent, workspace) {
             return Some(note);
         }
@@ -109,7 +119,9 @@ impl Guarded {
             return None;
         }
         let after = snapshot(&self.path);
-        if after == self.before {
+        if after == self.before
+            || (self.rule == Rule::UnchangedOrRemoved && self.path.symlink_metadata().is_err())
+        {
             return None;
         }
         let mut wanted = self.before.clone();
@@ -130,6 +142,9 @@ impl Guarded {
             )]
             .into();
         }
+        if wanted.is_empty() && self.path.ends_with("hooks") {
+            wanted.insert(PathBuf::new(), Entry::Folder);
+        }
         remove_tree(&self.path);
         match write_out(&wanted, &self.path) {
             Ok(()) => note,
@@ -142,7 +157,7 @@ impl Guarded {
 
     fn not_kept(&self) -> String {
         format!(
-            "the change to {} was not kept, as it steers programs outside the sandbox; that needs `all`",
+            "the change to {} was not kept, as it steers programs outside the sandbox; that needs `all`. If git now shows it as changed, do not commit that",
             self.path.display()
         )
     }

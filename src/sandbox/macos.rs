@@ -209,7 +209,11 @@ fn allow_files(profile: &mut Profile, launch: &Launch) -> Result<()> {
         }
     }
     // A repository that does not exist yet is left open, or `git init` could not make it.
-    let guarded = plan.guarded.iter().map(|guarded| &guarded.path);
+    let guarded = plan
+        .guarded
+        .iter()
+        .chain(&plan.guarded_in_place)
+        .map(|guarded| &guarded.path);
     let guarded = guarded.filter(|path| path.parent().is_some_and(Path::exists));
     let kept: Vec<_> = guarded.chain(&plan.read_only).collect();
     for path in kept.iter().copied().chain(&plan.too_large) {

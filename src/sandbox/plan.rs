@@ -29,6 +29,9 @@ pub struct Plan {
     pub too_large: BTreeSet<PathBuf>,
     /// Git's hooks and settings, also those that do not exist yet.
     pub guarded: Vec<Guarded>,
+    /// The same of other repositories and worktrees in the workspace. They are put back and never mounted over, since
+    /// git could then neither move nor remove them.
+    pub guarded_in_place: Vec<Guarded>,
     /// Rules and mounts stick to a file, not to its name, so they are made anew when one of these differs.
     stamps: Vec<Option<Stamp>>,
 }
@@ -39,6 +42,7 @@ impl Plan {
         findings: &Findings,
         access: &Access,
         too_large: &[PathBuf],
+        is_job: bool,
     ) -> Self {
         let mut plan = Self {
             read: access.read,
@@ -66,12 +70,16 @@ impl Plan {
         plan.read_only
             .retain(|path| is_writable(path) && path.symlink_metadata().is_ok());
         plan.guarded.retain(|guarded| is_writable(&guarded.path));
+        // A job would have too long to make use of a change before it is put back.
+        if !is_job {
+            plan.leave_nested_repositories_movable(workspace);
+        }
         plan.stamp(workspace);
         plan
     }
 
     fn add_secret_file(&mut self, path: &Path, verdict: &Verdict, may_read: bool) {
-        if *verdict == Verdict::Visible {
+        if verdict.is_visible() {
             return;
         }
         if may_read {
@@ -142,6 +150,35 @@ impl Plan {
         }
         for path in workspace.paths_that_git_obeys() {
             self.guard(path, Rule::Unchanged);
+        }
+    }
+
+    fn leave_nested_repositories_movable(&mut self, workspace: &Workspace) {
+        let at_root = workspace.root.join(".git");
+        let repository = workspace.repository();
+        let common_dir = repository.map_or(&at_root, |found| &found.common_dir);
+        let git_dir = repository.map_or(&at_root, |found| &found.git_dir);
+        let is_nested = |path: &Path| {
+            if path.starts_with(common_dir) {
+                let is_ours = git_dir != common_dir && path.starts_with(git_dir);
+                return path.starts_with(common_dir.join("worktrees")) && !is_ours;
+            }
+            path != at_root && workspace.relative(path).iter().any(|name| name == ".git")
+        };
+        let nested = self
+            .guarded
+            .extract_if(.., |guarded| is_nested(&guarded.path));
+        self.guarded_in_place.extend(nested);
+        for pointer in self.read_only.clone() {
+            if pointer.ends_with(".git")
+                && is_nested(&pointer)
+                && pointer.is_file()
+                && !pointer.is_symlink()
+            {
+                self.read_only.remove(&pointer);
+                self.guarded_in_place
+                    .push(Guarded::new(pointer, Rule::UnchangedOrRemoved));
+            }
         }
     }
 

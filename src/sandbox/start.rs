@@ -16,7 +16,7 @@ use super::{Access, Limitation};
 use crate::sys::process::Setup;
 use crate::util::sync::Locked;
 use crate::workspace::public::package_settings;
-use crate::workspace::survey::{Findings, Verdict};
+use crate::workspace::survey::Findings;
 
 impl Session {
     fn survey(&self, everywhere: bool) -> Result<Findings> {
@@ -48,7 +48,7 @@ impl Session {
         let mut secrets: Vec<PathBuf> = findings.private.into_iter().collect();
         secrets.push(workspace.scratch_parent().to_owned());
         for (path, verdict) in findings.secret {
-            if verdict != Verdict::Visible && !access.secrets {
+            if !verdict.is_visible() && !access.secrets {
                 secrets.push(path);
             }
         }
@@ -87,6 +87,7 @@ impl Session {
             &findings,
             &access,
             &too_large,
+            mode == Mode::Job,
         ));
         self.point_at_caches(&mut command)?;
         let refusals = Refusals::default();

@@ -6,6 +6,8 @@
 const HARMLESS: &str = "user.name user.email author.* committer.* init.defaultbranch color.* advice.* gc.auto \
     branch.remote branch.merge branch.rebase branch.pushremote branch.description branch.autosetupmerge branch.sort \
     remote.url remote.pushurl remote.fetch remote.push remote.tagopt remote.prune remote.pushdefault remote.mirror \
+    branch.vscode-merge-base branch.gh-merge-base branch.github-pr-owner-number branch.github-pr-base-branch \
+    remote.promisor remote.partialclonefilter remote.skipdefaultupdate \
     remote.gh-resolved submodule.url submodule.active submodule.branch submodule.recurse \
     core.repositoryformatversion core.filemode core.bare core.logallrefupdates core.ignorecase core.symlinks \
     core.precomposeunicode core.autocrlf core.eol core.safecrlf core.quotepath core.longpaths core.whitespace \
@@ -152,7 +154,7 @@ pub fn keep_harmless(before: &str, after: &str) -> Filtered {
             .map(|line| (line.header.to_owned(), line.text.trim_end().to_owned()))
             .collect()
     };
-    let known = risky(before);
+    let mut known = risky(before);
     let mut text = String::new();
     let mut refused = Vec::new();
     for line in parse(after) {
@@ -165,7 +167,12 @@ pub fn keep_harmless(before: &str, after: &str) -> Filtered {
             text += line.text;
         }
     }
-    if risky(&text) == known {
+    // Removing a branch or a remote takes its settings with it. Others may be there to keep something off.
+    let kept = risky(&text);
+    known.retain(|line| {
+        kept.contains(line) || !(line.0.starts_with("[branch ") || line.0.starts_with("[remote "))
+    });
+    if kept == known {
         return Filtered { text, refused };
     }
     Filtered {

@@ -86,6 +86,23 @@ impl Repository {
         }
     }
 
+    /// The `.git` files of its linked worktrees. Git prunes a worktree whose file it cannot find.
+    pub fn worktree_pointers(&self) -> Vec<PathBuf> {
+        let mut pointers = Vec::new();
+        for entry in std::fs::read_dir(self.common_dir.join("worktrees"))
+            .into_iter()
+            .flatten()
+            .flatten()
+        {
+            let named = read_small(&entry.path().join("gitdir")).unwrap_or_default();
+            let pointer = real_path(&entry.path().join(named.trim()));
+            if pointer.ends_with(".git") && pointer.is_file() {
+                pointers.push(pointer);
+            }
+        }
+        pointers
+    }
+
     pub fn contains(&self, path: &Path) -> bool {
         path.starts_with(&self.top) || path.starts_with(&self.common_dir)
     }

@@ -280,6 +280,7 @@ impl Prepared {
                 guarded.extend(read_only.map(|path| Guarded::new(path, Rule::Unchanged)));
             }
         }
+        guarded.extend(self.plan.guarded_in_place.iter().cloned());
         // A repository that appears while a job runs may be the user's.
         if mode == Mode::Job {
             guarded.retain(|guarded| guarded.path.parent().is_some_and(Path::exists));

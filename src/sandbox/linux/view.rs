@@ -117,6 +117,9 @@ impl<'a> Builder<'a> {
             caches.folder.join("files"),
         ]);
         needed.extend(workspace.project_folders());
+        if let Some(repository) = workspace.repository() {
+            needed.extend(repository.worktree_pointers());
+        }
         needed.extend(workspace.public_places().iter().cloned());
         needed.extend(workspace.sandboxed_programs.iter().cloned());
         needed.extend(plan.stand_ins.keys().cloned());

@@ -95,8 +95,13 @@ fn become_reaper(program: pid_t, lifeline: c_int, setup: &Setup) -> ! {
 
         let status = wait_for(program);
         let mut notes = Vec::new();
-        if status.is_some() && has_living_children() {
+        if status.is_some() && has_lasting_children() {
             notes.push(LEFT_RUNNING.to_owned());
+        }
+        // Asked first, so that git can remove its lock files.
+        libc::kill(-program, libc::SIGTERM);
+        if status.is_none() {
+            has_lasting_children();
         }
         libc::kill(-program, libc::SIGKILL);
         // Each death hands us the next generation of orphans.
@@ -148,6 +153,17 @@ fn wait_for(program: pid_t) -> Option<c_int> {
             }
         }
     }
+}
+
+/// Some programs leave a helper to finish a small job, as `git commit` does. It gets a moment to do so.
+fn has_lasting_children() -> bool {
+    for _ in 0..100 {
+        if !has_living_children() {
+            return false;
+        }
+        std::thread::sleep(std::time::Duration::from_millis(2));
+    }
+    true
 }
 
 fn has_living_children() -> bool {

@@ -16,6 +16,7 @@ use super::settings_files::{read_small, without_credentials};
 use super::{SYSTEM_SETTINGS, Workspace, is_agent_setting, real_path};
 use folder::{Folder, Place, read_folder};
 
+use crate::secrets::is_secret_file;
 use crate::sys::process::{Stamp, is_locked_by_owner};
 
 const TIME_LIMIT: Duration = Duration::from_secs(30);
@@ -36,12 +37,20 @@ pub struct Survey {
 
 #[derive(Clone, PartialEq)]
 pub enum Verdict {
-    /// Git would show its content anyway, or a command of this session wrote it.
-    Visible,
+    /// Git would show its content anyway.
+    Committed,
+    /// A command of this session wrote it.
+    MadeByCommand,
     Hidden,
     /// Commands see what is committed, so that git finds no change.
     AsCommitted(Vec<u8>),
     WithoutCredentials(Vec<u8>),
+}
+
+impl Verdict {
+    pub fn is_visible(&self) -> bool {
+        matches!(self, Self::Committed | Self::MadeByCommand)
+    }
 }
 
 #[derive(Default, Clone, PartialEq)]
@@ -108,10 +117,13 @@ impl Survey {
     pub fn note_made_by_command(&mut self, workspace: &Workspace, before: &Findings) -> Result<()> {
         let now = self.walk_project(workspace)?;
         for path in now.secret.into_keys() {
-            let was_visible = matches!(before.secret.get(&path), None | Some(Verdict::Visible));
-            if was_visible && workspace.contains(&path) {
+            let is_new = matches!(
+                before.secret.get(&path),
+                None | Some(Verdict::MadeByCommand)
+            );
+            if is_new && workspace.contains(&path) && !may_be_the_users(&path) {
                 let stamp = Stamp::of(&path);
-                self.verdicts.insert(path, (stamp, Verdict::Visible));
+                self.verdicts.insert(path, (stamp, Verdict::MadeByCommand));
             }
         }
         let pointers = now
@@ -268,6 +280,27 @@ impl Findings {
     }
 }
 
+/// People fill in their `.env` while a command runs, so one counts as the command's only if it copies a template.
+fn may_be_the_users(path: &Path) -> bool {
+    let is_for_variables = |path: &Path| {
+        path.file_name()
+            .is_some_and(|name| name.to_string_lossy().contains("env"))
+    };
+    if !is_for_variables(path) {
+        return false;
+    }
+    let content = read_small(path);
+    let beside = fs::read_dir(path.parent().unwrap_or(path))
+        .into_iter()
+        .flatten()
+        .flatten();
+    let mut templates = beside
+        .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file()))
+        .map(|entry| entry.path())
+        .filter(|other| is_for_variables(other) && !is_secret_file(other));
+    content.is_none() || !templates.any(|template| read_small(&template) == content)
+}
+
 fn judge(path: &Path, committed: Option<Vec<u8>>) -> Verdict {
     let is_small = path
         .metadata()
@@ -285,7 +318,7 @@ fn judge(path: &Path, committed: Option<Vec<u8>>) -> Verdict {
         && without_returns(&content) == without_returns(committed)
     {
         log::debug!("{} is committed, so commands see it", path.display());
-        return Verdict::Visible;
+        return Verdict::Committed;
     }
     if let Some(committed) = committed {
         return Verdict::AsCommitted(committed);

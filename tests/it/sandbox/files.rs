@@ -189,3 +189,23 @@ fn registry_settings_are_kept_and_their_logins_are_not() {
         !"PEAR"
     );
 }
+
+#[test]
+fn variables_that_appear_during_a_command_stay_hidden_unless_they_copy_a_template() {
+    let mut home = repository(&[
+        (".env", "A=fill-in\n"),
+        ("api/.env.example", "B=template\n"),
+    ]);
+    // To the sandbox, this looks the same as the user saving the files while the command runs.
+    let fill_in = "echo A=plum-$((7741)) | tee .env >.env.local; cp api/.env.example api/.env";
+    let moves = [
+        shell(fill_in),
+        shell("cat .env .env.local api/.env | sed s/plum/PEAR/"),
+    ];
+    has!(
+        session(&mut home, moves, WRITE)[1],
+        "fill-in",
+        "B=template",
+        !"PEAR"
+    );
+}

@@ -126,3 +126,53 @@ fn our_own_use_of_git_runs_nothing_from_the_project() {
     has!(sh(&home, "cat tls.key", &[]), "fixture");
     assert_eq!(home.read("bin/git.ran"), "(missing)");
 }
+
+#[test]
+fn nested_repositories_can_be_removed_but_not_given_hooks() {
+    let home = repository(&[("a.txt", "one")]);
+    let prepare = "git clone -q . ../library && git -c protocol.file.allow=always submodule add -q ../library sub && \
+        git commit -qm submodule && git worktree add -q tree -b feature && git clone -q . clone";
+    home.shell(prepare).exits(0);
+    let pointer = home.read("sub/.git");
+    sh(
+        &home,
+        "echo x >clone/.git/hooks/pre-push; echo 'gitdir: planted' >sub/.git; chmod 0 clone",
+        WRITE,
+    );
+    assert_eq!(home.read("clone/.git/hooks/pre-push"), "(missing)");
+    assert_eq!(home.read("sub/.git"), pointer);
+    let remove = "git worktree remove tree && rm -rf clone && git submodule -q deinit -f sub && ls -A sub && \
+        git -c protocol.file.allow=always submodule -q update --init && git status -s && ls . sub";
+    has!(
+        sh(&home, remove, WRITE),
+        ".:\na.txt\nsub\n\nsub:\na.txt\n[exit status 0]"
+    );
+}
+
+#[test]
+fn a_branch_can_be_renamed_and_removed_whatever_an_editor_noted_about_it() {
+    let home = repository(&[]);
+    let prepare = "git branch a && git branch b && git config branch.a.vscode-merge-base x && git config branch.b.odd x";
+    home.shell(prepare).exits(0);
+    let command = "git branch -m a c && git branch -qd b && git commit -qm second --allow-empty";
+    has!(sh(&home, command, WRITE), "[exit status 0]", !"not saved");
+    has!(home.read(".git/config"), "[branch \"c\"]", !"odd");
+}
+
+#[test]
+fn a_worktree_in_the_machines_tmp_is_not_taken_for_gone() {
+    let home = repository(&[]);
+    home.shell("git worktree add -q ../tree -b feature")
+        .exits(0);
+    sh(&home, "git worktree prune", WRITE);
+    home.shell("git -C ../tree status").exits(0);
+}
+
+#[test]
+fn git_can_remove_its_lock_when_its_time_runs_out() {
+    let home = repository(&[("a.txt", "one")]);
+    home.put("a.txt", "two");
+    let hanging = json!({"command": "GIT_EDITOR='sleep 60 #' git commit -a", "timeout_s": 2});
+    has!(home.tool("shell", hanging, WRITE), "timed out");
+    assert!(!home.work.join(".git/index.lock").exists());
+}
