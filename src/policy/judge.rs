@@ -4,7 +4,7 @@ use std::path::Path;
 
 use reqwest::Url;
 
-use crate::sandbox::{self, Access};
+use crate::sandbox::Access;
 use crate::session::scope::Scope;
 use crate::types::context::Context;
 use crate::types::effect::Effect;
@@ -46,12 +46,7 @@ fn access_from(rights: &Rights) -> Access {
         all: rights.has(&Right::All),
     };
     if !access.net {
-        for host in rights.hosts() {
-            access.hosts.push(sandbox::Host {
-                name: host.name.clone(),
-                port: host.port,
-            });
-        }
+        access.hosts.extend(rights.hosts().cloned());
     }
     access
 }

@@ -39,7 +39,7 @@ use std::sync::{Arc, Mutex};
 use anyhow::Result;
 use confinement::Mode;
 pub use host::Host;
-pub use jobs::{JobState, JobSummary};
+pub use jobs::JobState;
 #[cfg(target_os = "linux")]
 use linux::Jail;
 #[cfg(not(target_os = "linux"))]
