@@ -111,6 +111,10 @@ pub fn set_owner(path: &Path, (user, group): (u32, u32)) {
     let _ = std::os::unix::fs::lchown(path, Some(user), Some(group));
 }
 
+pub fn can_set_owner() -> bool {
+    rustix::process::geteuid().is_root()
+}
+
 pub fn create_link(target: &Path, path: &Path) -> io::Result<()> {
     std::os::unix::fs::symlink(target, path)
 }

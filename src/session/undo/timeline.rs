@@ -123,7 +123,12 @@ impl Timeline {
                 ..Past::new(at, None, None)
             });
         }
-        self.past.sort_by_key(|past| past.at);
+        // Runs that started together did not write in the order in which they started.
+        let turns = &self.history.turns;
+        self.past.sort_by_key(|past| {
+            let turn = past.turn.as_ref().and_then(|id| turns.get(id));
+            turn.and_then(|turn| turn.last_write).unwrap_or(past.at)
+        });
     }
 
     pub fn checkpoint(&self, past: &Past) -> Option<&checkpoints::Turn> {

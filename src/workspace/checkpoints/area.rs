@@ -20,8 +20,8 @@ const REBUILT: &[&str] = &[
     ".parcel-cache",
     ".dart_tool",
 ];
-/// Files by which a folder says that it is a cache or a virtual environment.
-const MARKS: &[&str] = &["CACHEDIR.TAG", "pyvenv.cfg"];
+/// All that a Python virtual environment has at its top.
+const IN_A_VENV: &str = "pyvenv.cfg bin lib lib64 include share etc man Scripts Lib Include .gitignore .lock CACHEDIR.TAG";
 /// Ordinary names, which count only beside the file of the tool that fills them.
 const REBUILT_BESIDE: &[(&str, &[&str])] = &[
     ("target", &["Cargo.toml", "pom.xml", "build.sbt"]),
@@ -34,6 +34,8 @@ pub struct Area {
     pub workspace: PathBuf,
     /// Git's folders where they are outside the workspace, as for a subfolder, a worktree or a submodule.
     pub git_folders: Vec<AnyPath>,
+    /// Where this working tree's own `HEAD` and index are.
+    pub own_git_folder: Option<AnyPath>,
     /// The agent's own data and output.
     pub left_out: Vec<AnyPath>,
     /// The dot-files of a home folder are programs' caches and credentials, and `write` does not open them.
@@ -109,13 +111,39 @@ impl Area {
         (name.ends_with(".lock") || name == "gc.pid") && self.is_in_git(path)
     }
 
+    /// Whether `path` is the `HEAD`, its log or the index of another working tree of the same repository.
+    pub fn is_of_another_worktree(&self, path: &Path) -> bool {
+        let (Some(AnyPath(own)), Some(AnyPath(common))) =
+            (&self.own_git_folder, self.git_folders.first())
+        else {
+            return false;
+        };
+        let folder = if path.ends_with("logs/HEAD") {
+            path.ancestors().nth(2)
+        } else if path.ends_with("HEAD") || path.ends_with("index") {
+            path.parent()
+        } else {
+            None
+        };
+        folder.is_some_and(|folder| {
+            folder != own
+                && (folder == common || folder.parent() == Some(&*common.join("worktrees")))
+        })
+    }
+
     pub fn is_rebuilt(&self, folder: &Path) -> bool {
         // A branch may have any name.
         if self.is_in_git(folder) {
             return false;
         }
         let name = name_of(folder);
-        if REBUILT.contains(&name) || MARKS.iter().any(|mark| folder.join(mark).exists()) {
+        if folder.join("pyvenv.cfg").exists() {
+            // `python -m venv .` also makes one among a project's own files.
+            let mut entries = folder.read_dir().into_iter().flatten().flatten();
+            return entries
+                .all(|entry| IN_A_VENV.split(' ').any(|usual| entry.file_name() == usual));
+        }
+        if REBUILT.contains(&name) || folder.join("CACHEDIR.TAG").exists() {
             return true;
         }
         REBUILT_BESIDE.iter().any(|(rebuilt, files)| {

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use flate2::bufread::ZlibDecoder;
+use ring::digest;
 
 use super::LARGEST_FILE;
 use super::state::Id;
@@ -163,13 +164,21 @@ fn apply_delta(base: &[u8], mut delta: &[u8]) -> Result<Vec<u8>> {
 /// A digest of what an index stages: each path with its mode, object and flags, and none of its cached times.
 pub fn staged_digest(index: &[u8]) -> Option<Id> {
     // The index does not say whether its repository uses SHA-1 or SHA-256. Only the right length parses.
-    let staged = staged_entries(index, 20).or_else(|| staged_entries(index, 32))?;
+    let staged = staged_entries(index, &digest::SHA1_FOR_LEGACY_USE_ONLY)
+        .or_else(|| staged_entries(index, &digest::SHA256))?;
     Some(Id::of(&staged))
 }
 
-fn staged_entries(index: &[u8], id_length: usize) -> Option<Vec<u8>> {
+fn staged_entries(index: &[u8], hash: &'static digest::Algorithm) -> Option<Vec<u8>> {
     const HAS_MORE_FLAGS: u64 = 0x4000;
     const PATH_LENGTH: u64 = 0xfff;
+    let id_length = hash.output_len();
+    // A damaged index must differ from the sound one. With `index.skipHash`, the checksum is zero.
+    let (content, checksum) = index.split_at_checked(index.len().checked_sub(id_length)?)?;
+    let is_skipped = checksum.iter().all(|byte| *byte == 0);
+    if !is_skipped && digest::digest(hash, content).as_ref() != checksum {
+        return None;
+    }
     let mut rest = index.strip_prefix(b"DIRC")?;
     let version = big_endian(rest.split_off(..4)?);
     let entries = big_endian(rest.split_off(..4)?);

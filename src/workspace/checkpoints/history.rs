@@ -58,7 +58,11 @@ impl History {
 
     /// When the workspace last changed with no checkpoint, as far as we know.
     pub fn last_gap(&self) -> Option<Timestamp> {
-        self.store.last_gap().ok()?.try_into().ok()
+        let gap = self.store.last_gap().ok()?;
+        if gap == SystemTime::UNIX_EPOCH {
+            return None;
+        }
+        gap.try_into().ok()
     }
 
     /// Undoes or redoes a turn. A `Conflicts` error means that nothing was changed.

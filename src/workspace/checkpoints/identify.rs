@@ -42,7 +42,11 @@ pub fn identify(area: &Area, path: &Path, stat: &Stat) -> io::Result<Option<Stat
             id: Id::of(&target),
             ..State::new(Kind::Link, stat)
         }),
-        Type::File if area.is_git_object(path) => Ok(State::new(Kind::GitObject, stat)),
+        Type::File if area.is_git_object(path) => Ok(State {
+            // `sed -i` puts another file in its place, which can have the same size.
+            id: Id::of(&stat.inode.to_be_bytes()),
+            ..State::new(Kind::GitObject, stat)
+        }),
         Type::File if stat.size > LARGEST_FILE => Ok(opaque(path, stat)),
         Type::File => file(area, path, stat),
     };

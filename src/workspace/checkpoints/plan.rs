@@ -34,7 +34,7 @@ impl fmt::Display for Conflicts {
         for (doubt, paths) in &self.0 {
             f.write_str(match doubt {
                 Doubt::BothChanged => "\nChanged by someone else too:",
-                Doubt::MayBeTheUsers => "\nChanged beside a background job or another run, or after a kill, so perhaps by you:",
+                Doubt::MayBeTheUsers => "\nChanged beside a background job or another run, in another worktree or after a kill, so perhaps by you:",
                 Doubt::NotKept => "\nNot in the checkpoint, so they cannot be put back:",
             })?;
             for path in paths.iter().take(MOST_SHOWN) {
@@ -124,9 +124,13 @@ impl<'a> Planner<'a> {
             return Err(self.conflicts().into());
         }
         if self.on_conflict == OnConflict::Keep {
-            let doubts = &self.doubts;
-            self.changes
-                .retain(|path, _| !path.ancestors().any(|above| doubts.contains_key(above)));
+            let (area, doubts) = (self.area, &self.doubts);
+            // `HEAD`, the index and the branches only make sense together.
+            let keeps_git = doubts.keys().any(|path| area.is_in_git(path));
+            self.changes.retain(|path, _| {
+                let is_doubted = path.ancestors().any(|above| doubts.contains_key(above));
+                !(is_doubted || keeps_git && area.is_in_git(path))
+            });
         }
         let left = self
             .doubts
@@ -150,7 +154,10 @@ impl<'a> Planner<'a> {
     ) {
         let is_folder = |state| is_kind(state, Kind::Folder);
         let is_between = self.is_resuming && (now.is_none() || is_folder(now));
-        if now != change.before && !is_between {
+        // One that was put back from another disk is a copy.
+        let is_same_object =
+            is_kind(now, Kind::GitObject) && is_kind(change.before, Kind::GitObject);
+        if now != change.before && !is_between && !is_same_object {
             if is_folder(now) && is_folder(change.after) {
                 return; // Only its mode differs, and that is the user's choice.
             }

@@ -248,7 +248,8 @@ impl Recorder {
         self.note(Line::Wrote {
             by: Author::FileTool,
             changes,
-        })
+        })?;
+        self.note(Line::WroteAt(Timestamp::now()))
     }
 
     fn look(&self, path: &Path) -> io::Result<Option<State>> {

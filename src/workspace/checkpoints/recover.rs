@@ -60,7 +60,7 @@ fn recover(
                 }
             }
             Line::Writing(changes) => writing = changes,
-            Line::Wrote { .. } => writing.clear(),
+            Line::Wrote { .. } | Line::WroteAt(_) => writing.clear(),
             _ => return Ok(()), // It had ended.
         }
     }

@@ -153,8 +153,8 @@ fn create_folder(path: &Path, wanted: &State) -> Result<()> {
     ensure!(is_in_real_folder(path), "its folder is missing");
     if !tree::stat(path).is_ok_and(|stat| stat.kind == Type::Folder) {
         disk::create_private_dir(path)?;
-        tree::set_owner(path, wanted.owner);
     }
+    tree::set_owner(path, wanted.owner);
     Ok(())
 }
 
@@ -164,6 +164,7 @@ fn put_file(store: &Store, change: &Change, wanted: &State) -> Result<()> {
     if has_same_content(*wanted, change.before)
         && tree::stat(path).is_ok_and(|stat| stat.kind == Type::File)
     {
+        tree::set_owner(path, wanted.owner);
         return Ok(tree::set_mode(path, wanted.mode)?);
     }
     let draft = path.with_file_name(DRAFT);

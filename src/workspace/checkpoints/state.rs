@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use ring::digest::{Context, SHA1_FOR_LEGACY_USE_ONLY};
 use serde::{Deserialize, Serialize};
 
-use crate::sys::tree::Stat;
+use crate::sys::tree::{self, Stat};
 use crate::util::text;
 
 /// The name of some content. It is the name that git gives it, so that what git holds already is not stored again.
@@ -130,8 +130,13 @@ impl PartialEq for State {
         if self.kind != other.kind {
             return false;
         }
+        // Only root can change an owner, or put one back. Git's index is replaced by whoever runs git.
+        let has_an_owner = matches!(self.kind, Kind::File | Kind::Folder) && self.staged.is_none();
+        if has_an_owner && self.owner != other.owner && tree::can_set_owner() {
+            return false;
+        }
         match self.kind {
-            Kind::GitObject => self.size == other.size,
+            Kind::GitObject => self.size == other.size && self.id == other.id,
             Kind::Link | Kind::Rebuilt => self.id == other.id,
             _ if self.staged.is_some() => self.staged == other.staged,
             _ => self.id == other.id && self.mode == other.mode,

@@ -56,6 +56,8 @@ pub struct Turn {
     pub header: Header,
     /// `None` while it is running.
     pub ended: Option<Timestamp>,
+    /// When a file tool last wrote.
+    pub last_write: Option<Timestamp>,
     /// The changes that were not plainly the user's, in order.
     pub changes: Vec<(Author, Change)>,
     pub rebuilt: Vec<PathBuf>,
@@ -75,6 +77,7 @@ impl Turn {
             id,
             header,
             ended: None,
+            last_write: None,
             changes: Vec::new(),
             rebuilt: Vec::new(),
             last_reversal: None,
@@ -99,6 +102,7 @@ impl Turn {
                     turn.last_reversal = Some(reversal);
                     turn.is_half_reversed = true;
                 }
+                Line::WroteAt(at) => turn.last_write = Some(at),
                 Line::Reversed => turn.is_half_reversed = false,
             }
         }
@@ -153,10 +157,12 @@ pub fn net_steps(area: &Area, changes: &[(Author, Change)]) -> Vec<Step> {
         });
         // A scan also finds what a file tool beside it has noted already.
         let is_news = step.change.after != after;
+        let is_work_elsewhere =
+            before.is_some() && after.is_some() && area.is_of_another_worktree(&change.path);
         if !seen.contains(&before) {
             step.doubt = Some(Doubt::BothChanged);
             step.users_version = Some(before);
-        } else if *by == Author::Unsure && is_news {
+        } else if is_news && (*by == Author::Unsure || is_work_elsewhere) {
             step.doubt = step.doubt.or(Some(Doubt::MayBeTheUsers));
         }
         step.change.after = after;

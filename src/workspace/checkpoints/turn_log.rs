@@ -82,6 +82,8 @@ pub enum Line {
         by: Author,
         changes: Vec<Change>,
     },
+    /// Taken while other runs cannot write, so it gives the true order of writes to one file.
+    WroteAt(Timestamp),
     End {
         at: Timestamp,
         /// The folders that were left out.

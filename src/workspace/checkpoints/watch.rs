@@ -186,6 +186,9 @@ impl Checkpoints {
             .map(|repository| repository.common_dir.clone());
         Area {
             workspace: workspace.root().to_owned(),
+            own_git_folder: workspace
+                .repository()
+                .map(|repository| AnyPath(repository.git_dir.clone())),
             git_folders: git_folder.into_iter().map(AnyPath).collect(),
             left_out: left_out
                 .chain(self.data.as_deref().map(real_path))

@@ -198,3 +198,20 @@ fn what_another_run_wrote_during_a_command_is_not_that_commands() {
     home.run(&["undo", "slow"]).exits(0);
     assert_eq!([home.read("mine"), home.read("theirs")], ["(missing)", "x"]);
 }
+
+#[test]
+fn edits_that_met_in_one_file_are_undone_one_by_one() {
+    let home = Home::new();
+    home.put("todo", "0;\n1;\n2;\n3;\n4;\n5;\n6;\n7;\n");
+    let start = |task: usize| {
+        let edit = json!({"path": "todo", "old": format!("{task};"), "new": "x;"}).to_string();
+        home.start(&["tools", "call", "edit_file", &edit, "--allow", "write"])
+    };
+    for run in Vec::from_iter((0..8).map(start)) {
+        Run::of(run).exits(0);
+    }
+    for _ in 0..8 {
+        home.run(&["undo", "--earlier"]).exits(0);
+    }
+    assert_eq!(home.read("todo"), "0;\n1;\n2;\n3;\n4;\n5;\n6;\n7;\n");
+}

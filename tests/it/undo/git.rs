@@ -140,3 +140,40 @@ fn a_git_folder_outside_the_workspace_is_covered() {
         );
     }
 }
+
+#[test]
+fn a_replace_that_ran_through_gits_own_files_is_undone() {
+    let mut home = repository(&[("a", "one 1\n")]);
+    let before = (files(&home.work), git_state(&home));
+    turn(
+        &mut home,
+        "find . -type f -exec sed -i s/x/y/g {} \\; || true",
+        &[],
+    );
+    assert_ne!(git_state(&home), before.1);
+    home.run(&["undo"]).exits(0);
+    assert_eq!((files(&home.work), git_state(&home)), before);
+}
+
+#[test]
+fn a_commit_in_another_worktree_during_a_command_is_not_taken_back_unasked() {
+    let mut home = repository(&[("a", "one\n")]);
+    user(&home, "git worktree add -q ../linked");
+    let endpoint = Endpoint::script([
+        shell_call("touch ready; until [ -e go ]; do sleep 0.05; done"),
+        say("Done."),
+    ]);
+    home.point_at(&endpoint);
+    home.work = home.work.with_file_name("linked");
+    let agent = home.start(&["ask", "--allow", "write", "Go."]);
+    assert!(soon(|| home.work.join("ready").exists()));
+    user(
+        &home,
+        "git -C ../work commit -q --allow-empty -m mine; touch go",
+    );
+    Run::of(agent).exits(0);
+    has!(home.run(&["undo"]).exits(1).err, "another worktree");
+    home.run(&["undo", "--keep"]).exits(0);
+    assert_eq!(user(&home, "git log --format=%s main"), "mine\nfirst\n");
+    assert_eq!(home.read("ready"), "(missing)");
+}

@@ -176,6 +176,9 @@ fn folders_that_a_tool_rebuilds_are_left_out_and_named() {
 
     turn(&mut home, "rm -r env", &[]);
     has!(home.run(&["undo"]).exits(1).err, "changed only env");
+    home.put("service/pyvenv.cfg", "");
+    home.put("service/app.py", "no tool made this");
+    goes_back_and_forth(&mut home, "rm service/app.py");
     goes_back_and_forth(&mut home, "mv app web");
     // A mark that appears during the turn does not take a folder out of its checkpoint.
     goes_back_and_forth(&mut home, "touch app/CACHEDIR.TAG; rm app/index.js");
