@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::long_input::LongInput;
 use super::repeats::Repeats;
-use super::{Agent, Check, checkpoint};
+use super::{Agent, Check, checkpoint, side_request};
 use crate::secrets::Scanned;
 use crate::session::Session;
 use crate::session::record::Record;
@@ -18,7 +18,7 @@ use crate::types::input::Input;
 use crate::types::message::{CallStatus, Message, ToolResult, User};
 use crate::types::model::{Preamble, turn_start};
 use crate::types::outcome::{CallSummary, Outcome, Stop};
-use crate::types::reply::{Ending, Reply, Timing, ToolCall};
+use crate::types::reply::{Ending, Reply, Timing, ToolCall, Usage};
 use crate::util::sync::Locked;
 use crate::util::text;
 
@@ -260,17 +260,33 @@ impl<'a> Turn<'a> {
     fn close_conversation(&mut self, model: &str) {
         let text = std::mem::take(&mut *self.streamed.locked());
         if !text.is_empty() {
-            let reply = Reply {
+            let mut reply = Reply {
                 text,
                 ending: Ending::Interrupted,
                 model: model.to_owned(),
                 timing: Timing::start(),
                 ..Reply::default()
             };
+            self.charge_estimate(&mut reply);
             self.session.record(Record::Assistant(reply));
         }
         for call in self.session.close_open_calls() {
             self.note_call(&call, CallStatus::Error);
+        }
+    }
+
+    /// A provider counts tokens at a reply's end, and bills a reply that was stopped all the same. Left uncharged,
+    /// hanging up would be a way round a budget.
+    fn charge_estimate(&self, reply: &mut Reply) {
+        let estimate = self.agent.model.priced(Usage {
+            input_tokens: self.session.tokens() as u64,
+            output_tokens: text::estimate_tokens(&reply.text) as u64,
+            cost_is_estimate: true,
+            ..Usage::default()
+        });
+        if estimate.cost_usd.is_some() {
+            reply.usage = estimate;
+            side_request::charge(reply, 0, &self.scope, &self.cx);
         }
     }
 

@@ -24,6 +24,8 @@ pub struct Earlier {
     unclaimed: HashMap<String, BTreeMap<u64, Place>>,
     /// By the number that their row has now.
     claimed: HashMap<u64, Place>,
+    /// The number of the last row that has claimed one.
+    pub last_claimed: u64,
     has_first_format: bool,
     /// Some were made with another template or other options.
     pub is_other_job: bool,
@@ -100,6 +102,7 @@ impl Earlier {
                 && let Some((_, place)) = answers.pop_first()
             {
                 self.claimed.insert(row.number, place);
+                self.last_claimed = self.last_claimed.max(row.number);
                 return;
             }
         }

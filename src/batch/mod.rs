@@ -243,6 +243,10 @@ impl Batch {
                     results.add_unanswered(row, reason);
                 }
             }
+            // Left out, it would move the answered rows below it up.
+            (Done::PastLimit, Some(results)) if row.number < results.earlier.last_claimed => {
+                results.add_unanswered(row, "it is past --limit");
+            }
             (Done::Halted | Done::PastLimit, _) => {}
         }
         Ok(())

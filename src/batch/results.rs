@@ -221,10 +221,10 @@ impl Results {
         Ok(())
     }
 
-    /// A few answers lose their rows when those are corrected. If most do, the input was cut down, perhaps by mistake.
+    /// A few answers lose their rows when those are corrected. If many do, the input was cut down, perhaps by mistake.
     fn save_unclaimed_answers(&self, cx: &Context) -> Result<()> {
         let unclaimed = self.earlier.unclaimed();
-        if unclaimed <= self.earlier.claimed().max(1) {
+        if unclaimed <= (self.earlier.claimed() / 100).max(1) {
             return Ok(());
         }
         let path = free_name(&self.log_path);

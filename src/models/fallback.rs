@@ -7,6 +7,7 @@ use async_trait::async_trait;
 
 use crate::types::model::{Delta, Failure, Model, ModelError, ModelInfo, Request, Sink};
 use crate::types::reply::Reply;
+use crate::types::reply::Usage;
 use crate::util::sync::Locked;
 
 /// How long a model that failed is left alone.
@@ -49,6 +50,10 @@ fn is_unavailable(error: &ModelError) -> bool {
 impl Model for Fallback {
     fn info(&self) -> ModelInfo {
         self.models[self.current()].info()
+    }
+
+    fn priced(&self, usage: Usage) -> Usage {
+        self.models[self.current()].priced(usage)
     }
 
     async fn prepare(&self) {

@@ -8,6 +8,7 @@ use tokio::time::Instant;
 
 use crate::types::model::{Delta, Failure, Model, ModelError, ModelInfo, Request, Sink};
 use crate::types::reply::Reply;
+use crate::types::reply::Usage;
 use crate::util::sync::Locked;
 
 /// The wait before each retry, unless the server names one.
@@ -80,6 +81,10 @@ fn next_wait(
 impl<M: Model> Model for Retrying<M> {
     fn info(&self) -> ModelInfo {
         self.inner.info()
+    }
+
+    fn priced(&self, usage: Usage) -> Usage {
+        self.inner.priced(usage)
     }
 
     async fn prepare(&self) {

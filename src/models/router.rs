@@ -11,6 +11,7 @@ use crate::types::message::{CallStatus, Message};
 use crate::types::model::{
     ASSUMED_WINDOW, Delta, Model, ModelError, ModelInfo, Request, Sink, ToolSpec,
 };
+use crate::types::reply::Usage;
 use crate::types::reply::{Ending, Reply, Routed, Timing};
 
 const HAND_OVER: &str = "hand_over";
@@ -107,6 +108,10 @@ fn reason_to_discard(reply: &Reply, request: &Request) -> Option<&'static str> {
 impl Model for Router {
     fn info(&self) -> ModelInfo {
         self.main.info()
+    }
+
+    fn priced(&self, usage: Usage) -> Usage {
+        self.main.priced(usage)
     }
 
     async fn prepare(&self) {

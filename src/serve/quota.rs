@@ -128,7 +128,8 @@ impl Budget for DailyBudget {
         if spending.is_unknown {
             return Err(
                 "the cost of a reply is unknown, so this user's `max_cost` cannot be kept; \
-                the server's settings need the model's `price`"
+                the server's settings need the model's `price`, and its provider must report each reply's tokens. \
+                This holds until 00:00 UTC or a restart"
                     .into(),
             );
         }

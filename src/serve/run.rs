@@ -1,7 +1,7 @@
 //! One run for one user: what it needs, and the front end that it runs under.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use anyhow::Result;
 use async_trait::async_trait;
@@ -26,7 +26,7 @@ use crate::types::effect::Action;
 use crate::types::event::{Event, Frontend};
 use crate::types::input::Input;
 use crate::types::message::CallStatus;
-use crate::types::outcome::Outcome;
+use crate::types::outcome::{Outcome, Status};
 use crate::types::reply::ToolCall;
 use crate::ui;
 use crate::util::schema;
@@ -94,23 +94,26 @@ impl Run {
             self.agent
                 .add_history(&mut session, said.to_input(), !said.by_user);
         }
-        let frontend = Unattended {
+        let frontend = Arc::new(Unattended {
             id: id.to_owned(),
             log: log.clone(),
             live_text: self.live_text,
             is_in_paragraph: AtomicBool::new(false),
             needs_break: AtomicBool::new(false),
-        };
-        let mut cx = Context::new(Arc::new(frontend)).stopped_by(cancel);
+            has_denied: AtomicBool::new(false),
+            open_calls: AtomicUsize::new(0),
+        });
+        let mut cx = Context::new(frontend.clone()).stopped_by(cancel);
         if let Some(budget) = &self.user.budget {
             cx = cx.with_budget(Arc::new(budget.clone()));
         }
         let mut outcome = app.run(&self.agent, &mut session, self.input, &cx).await;
         // To a caller, a call that a hook refused is as undone as one that lacked a right.
-        outcome.denied |= outcome
-            .tool_calls
-            .iter()
-            .any(|call| call.status == CallStatus::Denied);
+        outcome.denied |= frontend.has_denied.load(Relaxed);
+        if outcome.status != Status::Ok && frontend.open_calls.load(Relaxed) > 0 {
+            let warning = "a call was stopped under way, and may have taken effect although its status is `error`";
+            outcome.warnings.push(warning.into());
+        }
         Ok(outcome)
     }
 }
@@ -133,6 +136,10 @@ struct Unattended {
     is_in_paragraph: AtomicBool,
     /// Text was sent, and the next belongs to another reply.
     needs_break: AtomicBool,
+    /// Sub-agents' calls count too, although `tool_calls` does not list them.
+    has_denied: AtomicBool,
+    /// Calls that have started and not ended.
+    open_calls: AtomicUsize,
 }
 
 impl Unattended {
@@ -162,6 +169,14 @@ impl Frontend for Unattended {
             Event::Retry { reason, wait_s } => {
                 self.end_paragraph();
                 self.log.note(&self.id, &ui::retry(reason, wait_s));
+            }
+            Event::ToolCall { .. } => {
+                self.open_calls.fetch_add(1, Relaxed);
+            }
+            Event::ToolResult { result, .. } => {
+                self.open_calls.fetch_sub(1, Relaxed);
+                self.has_denied
+                    .fetch_or(result.status == CallStatus::Denied, Relaxed);
             }
             Event::Notice { text } => self.log.note(&self.id, text),
             Event::Warning { text } => self.log.warn(&self.id, text),

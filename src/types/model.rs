@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use crate::secrets::Scanned;
 use crate::types::message::Message;
+use crate::types::reply::Usage;
 use crate::types::reply::{Block, Reply, ToolCall};
 use crate::util::text::estimate_tokens;
 
@@ -24,6 +25,11 @@ pub trait Model: Send + Sync {
 
     /// One whole reply. Its pieces go to `sink` as they come.
     async fn reply(&self, request: &Request<'_>, sink: Sink<'_>) -> Result<Reply, ModelError>;
+
+    /// `usage` with its cost filled in, if the price is known.
+    fn priced(&self, usage: Usage) -> Usage {
+        usage
+    }
 
     /// Gets ready ahead of a request: connects, and learns the window if the endpoint tells it. It is called often,
     /// so it should return at once when there is nothing to do.

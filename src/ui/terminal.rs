@@ -383,6 +383,12 @@ impl Frontend for Terminal {
                     Part::Messages,
                     &(screen.paint.apply(style::BOLD, &shown) + "\n"),
                 );
+                if message
+                    .split_whitespace()
+                    .any(|word| word.len() > 1 && word.starts_with('@'))
+                {
+                    screen.print(Part::Messages, "note: `@` attaches nothing during a turn\n");
+                }
             }
             messages
         })

@@ -15,9 +15,11 @@ fn fetch(hub: &Endpoint, flags: &[&str]) -> (Home, Run) {
 fn a_file_with_the_wrong_checksum_is_removed() {
     let hub = Endpoint::script([json_reply(json!({"tampered": true}))]);
     let (home, run) = fetch(&hub, &[]);
-    assert_eq!(
+    has!(
         hub.last().path,
-        "/ibm-granite/granite-4.0-350m/resolve/main/config.json"
+        "/ibm-granite/granite-4.0-350m/resolve/",
+        "/config.json",
+        !"/main/"
     );
     has!(run.err, "checksum");
     has!(home.stored(), !"tampered");

@@ -158,7 +158,15 @@ fn json_and_events_have_their_documented_shape() {
         .collect();
     assert_eq!(
         types,
-        ["step", "tool_call", "tool_result", "step", "text", "done"]
+        [
+            "step",
+            "call_progress",
+            "tool_call",
+            "tool_result",
+            "step",
+            "text",
+            "done"
+        ]
     );
     assert_eq!(
         Home::new().run(&["ask", "--json", "Go."]).exits(2).json()["status"],

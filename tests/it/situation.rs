@@ -1,5 +1,7 @@
 //! What the model is told of its situation, what a resumed session keeps, and what is logged of a run.
 
+use std::io::{BufRead, BufReader};
+
 use crate::support::*;
 
 fn system(request: &Seen) -> String {
@@ -185,4 +187,25 @@ fn input_that_was_too_long_does_not_spoil_the_session() {
         .exits(1);
     home.run(&["ask", "-c", "--no-tools", "Hi."]).exits(0);
     has!(endpoint.last().text, !"all is well");
+}
+
+#[test]
+fn a_reply_that_is_stopped_is_charged_by_an_estimate() {
+    let mut home = Home::new();
+    home.configure("[models.m]\nprice = { input = 1000, output = 2000 }\n");
+    let endless = say("a long answer that never ends").until(2, Part::Pause(30_000));
+    let endpoint = Endpoint::script([endless]);
+    home.point_at(&endpoint);
+    let mut child = home.start(&["ask", "--events", "Go."]);
+    let mut events = BufReader::new(child.stdout.take().unwrap())
+        .lines()
+        .map(Result::unwrap);
+    events
+        .find(|event| event.contains(r#""type":"text""#))
+        .unwrap();
+    signal(&child, libc::SIGTERM);
+    let done = &json_lines(&events.last().unwrap())[0];
+    child.wait().unwrap();
+    assert!(done["usage"]["cost_usd"].as_f64().unwrap() > 0.5, "{done}");
+    assert_eq!(done["usage"]["cost_is_estimate"], true);
 }

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use super::header::{REPEATED_HEADER, SEARCHED_ROWS, Search, is_repeated_header, warn_if_odd};
-use crate::batch::record::Record;
+use crate::batch::record::{Record, fields_of, key};
 use crate::documents::csv;
 use crate::documents::sheet::Cell;
 use crate::types::context::Context;
@@ -17,6 +17,8 @@ pub fn records<L: Iterator<Item = Result<String>> + Send>(
     cx: Context,
 ) -> Result<impl Iterator<Item = Result<(Record, Option<String>)>> + Send + use<L>> {
     let (columns, separator) = read_header(&mut lines, template)?;
+    let wanted = fields_of(template);
+    let header_width = columns.iter().filter(|name| !name.is_empty()).count();
     let mut is_first = true;
     let mut next = move || {
         while let Some(record) = csv::next_record(&mut lines, &[separator])? {
@@ -29,6 +31,14 @@ pub fn records<L: Iterator<Item = Result<String>> + Send>(
             if is_repeated_header(&cells, &columns) {
                 cx.warn(REPEATED_HEADER);
                 continue;
+            }
+            // What was taken for the header may have been a note above the table, as in `Customer,Ann`.
+            let width = cells.iter().filter(|cell| !cell.is_blank()).count();
+            let has_name = |name: &String| cells.iter().any(|cell| key(&cell.text) == *name);
+            if width > header_width && !wanted.is_empty() && wanted.iter().all(has_name) {
+                bail!(
+                    "two rows could be the header; remove the lines above the real one, or name more of its columns in --template"
+                );
             }
             warn_if_odd(&cells, is_first, &cx);
             is_first = false;

@@ -96,6 +96,12 @@ fn values_in(row: &Row) -> usize {
         .count()
 }
 
+/// How many of its values are text, as a column's name is.
+fn names_in(row: &Row) -> usize {
+    let values = row.cells.iter().filter(|cell| cell.starts_a_value());
+    values.filter(|cell| cell.value.is_none()).count()
+}
+
 /// The header's row, or its last if it has several.
 fn header_index(rows: &[Row], search: &mut Search) -> Option<usize> {
     let first = if search.wants_nothing() {
@@ -104,6 +110,7 @@ fn header_index(rows: &[Row], search: &mut Search) -> Option<usize> {
         0
     };
     let mut lone_match = None;
+    let mut best: Option<usize> = None;
     for at in first..rows.len().min(SEARCHED_ROWS) {
         let columns = column_names(rows, at, search);
         if !search.accepts(&columns) {
@@ -114,9 +121,15 @@ fn header_index(rows: &[Row], search: &mut Search) -> Option<usize> {
             lone_match = lone_match.or(Some(at));
             continue;
         }
-        return Some(last_of_header(rows, at));
+        if search.wants_nothing() {
+            return Some(last_of_header(rows, at));
+        }
+        // So may the label of a note above the table, as in `Customer | Ann`.
+        if best.is_none_or(|best| names_in(&rows[at]) > names_in(&rows[best])) {
+            best = Some(at);
+        }
     }
-    lone_match
+    best.map(|at| last_of_header(rows, at)).or(lone_match)
 }
 
 /// A header of two levels has cells that are merged down through both.

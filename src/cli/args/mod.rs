@@ -132,7 +132,7 @@ fn as_question(mut arguments: Vec<OsString>, mut error: clap::Error) -> Result<C
     }
     suggest(
         &mut error,
-        "to ask a question, put it in quotes: agent \"a question\"",
+        "to ask a question, write: agent ask \"a question\"",
     );
     Err(error)
 }

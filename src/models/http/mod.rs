@@ -197,8 +197,20 @@ impl HttpModel {
         serde_json::from_str(&self.secrets.scrub(&json)).unwrap_or_default()
     }
 
+    fn cache_write_ratio(&self) -> Option<f64> {
+        let listed = self.facts.as_ref().and_then(|facts| facts.price_at(0));
+        let known = self.endpoint.price.or(listed);
+        match known.and_then(|price| price.cache_write_ratio()) {
+            None if self.endpoint.api == Api::Messages => Some(USUAL_WRITE_RATIO_ON_MESSAGES),
+            ratio => ratio,
+        }
+    }
+}
+
+#[async_trait]
+impl Model for HttpModel {
     /// The provider's own figure comes first, then the price in the settings, then the shipped table.
-    fn with_cost(&self, mut usage: Usage) -> Usage {
+    fn priced(&self, mut usage: Usage) -> Usage {
         if usage.cost_usd.is_some() || usage.input_tokens == 0 {
             return usage;
         }
@@ -213,18 +225,6 @@ impl HttpModel {
         usage
     }
 
-    fn cache_write_ratio(&self) -> Option<f64> {
-        let listed = self.facts.as_ref().and_then(|facts| facts.price_at(0));
-        let known = self.endpoint.price.or(listed);
-        match known.and_then(|price| price.cache_write_ratio()) {
-            None if self.endpoint.api == Api::Messages => Some(USUAL_WRITE_RATIO_ON_MESSAGES),
-            ratio => ratio,
-        }
-    }
-}
-
-#[async_trait]
-impl Model for HttpModel {
     fn info(&self) -> ModelInfo {
         let learned = self.learned.locked();
         let name = learned.model.as_deref().unwrap_or("the server's model");
@@ -260,7 +260,7 @@ impl Model for HttpModel {
         via.extra = self.without_secrets(via.extra);
         reply.model = model;
         reply.via = via;
-        reply.usage = self.with_cost(reply.usage);
+        reply.usage = self.priced(reply.usage);
         reply.timing = timing.stopped();
 
         let is_empty = reply.text.trim().is_empty() && reply.calls.is_empty();

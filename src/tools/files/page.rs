@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 
 use crate::secrets::Masks;
 
+const LONGEST_HEADER: usize = 1_000;
 /// How much on each side of a page is scanned with it. A page may begin inside a private key, or after the name
 /// that shows a value to be a password.
 const CONTEXT: usize = 16 << 10;
@@ -36,13 +37,19 @@ pub struct Page {
 
 impl Request {
     pub fn read(&self, mut reader: impl BufRead, masks: &Masks) -> Result<Page> {
-        let header = first_line(reader.fill_buf()?).to_vec();
+        let mut start = Vec::new();
+        reader
+            .by_ref()
+            .take(LONGEST_HEADER as u64)
+            .read_until(b'\n', &mut start)?;
+        let header = first_line(&start);
+        let mut reader = start.as_slice().chain(reader);
         let mut behind = Vec::new();
         let lines = skip_lines(&mut reader, self.start.line - 1, &mut behind)?;
         skip_bytes(&mut reader, self.start.byte, &mut behind)?;
         // In a table, only the header shows that a column holds passwords. It takes the place of the line that is cut.
         if behind.len() == CONTEXT {
-            behind = [&header, &behind[first_line(&behind).len()..]].concat();
+            behind = [header, &behind[first_line(&behind).len()..]].concat();
         }
         let mut bytes = Vec::new();
         reader
@@ -124,7 +131,7 @@ impl Request {
 
 /// With its line break. It is empty if there is none near.
 fn first_line(bytes: &[u8]) -> &[u8] {
-    let end = memchr::memchr(b'\n', &bytes[..bytes.len().min(1_000)]);
+    let end = memchr::memchr(b'\n', &bytes[..bytes.len().min(LONGEST_HEADER)]);
     &bytes[..end.map_or(0, |end| end + 1)]
 }
 

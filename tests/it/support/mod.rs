@@ -211,10 +211,12 @@ impl Home {
             .stdin(Stdio::null())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
-        // SAFETY: both calls are async-signal-safe. A background job would pass on that SIGINT is ignored.
+        // SAFETY: the calls are async-signal-safe. A background job would pass on that these signals are ignored.
         unsafe {
             command.pre_exec(|| {
-                libc::signal(libc::SIGINT, libc::SIG_DFL);
+                for number in [libc::SIGINT, libc::SIGQUIT, libc::SIGHUP] {
+                    libc::signal(number, libc::SIG_DFL);
+                }
                 Ok(rustix::process::setsid().map(drop)?)
             })
         };
