@@ -186,3 +186,16 @@ fn a_row_of_units_or_totals_is_run_and_told_of_and_an_ordinary_one_is_only_run()
     has!(run.err, "looks like units", "`合计` looks like totals");
     assert_eq!(batch("item,cost\n,2\nTotal eclipse,3\n").exits(0).err, "");
 }
+
+#[test]
+fn a_note_above_the_table_is_not_taken_for_its_header() {
+    let endpoint = super::echo();
+    let home = Home::with(&endpoint);
+    home.put(
+        "in.csv",
+        "客户,张三\n日期,2026-01-01\n\nid,客户,text\n1,李四,x\n",
+    );
+    let run = home.run(&["batch", "in.csv", "--template", "{客户}"]);
+    has!(run.exits(2).err, "two rows could be the header");
+    assert!(endpoint.seen().is_empty());
+}

@@ -168,3 +168,18 @@ fn a_batch_that_the_first_format_left_unfinished_goes_on() {
         }
     }
 }
+
+#[test]
+fn answers_that_a_smaller_run_leaves_out_are_saved() {
+    let endpoint = echo();
+    let home = Home::with(&endpoint);
+    home.put("in", "1\n2\n3\n4\n5\n");
+    home.run(&["batch", "in", "-o", "out.jsonl"]).exits(0);
+    home.run(&["batch", "in", "-o", "out.jsonl", "--shard", "1/2"])
+        .exits(0);
+    let saved = answers(&home.shell("cat out.old*").out);
+    assert!(
+        saved.contains(&"2".into()) && saved.contains(&"4".into()),
+        "{saved:?}"
+    );
+}
