@@ -39,21 +39,7 @@ pub enum Progress {
 
 impl Engine {
     pub fn load(source: &Source) -> Result<Self> {
-        let (model, tokenizer) = std::thread::scope(|scope| {
-            let tokenizer = scope.spawn(|| {
-                Tokenizer::from_file(source.path(TOKENIZER)).map_err(|error| anyhow!(error))
-            });
-            let model = Config::parse(&std::fs::read(source.path(CONFIG))?).and_then(|config| {
-                Granite::load(config, Weights::open(&source.store.join(QUANTISED))?)
-            });
-            anyhow::Ok((
-                model?,
-                tokenizer
-                    .join()
-                    .map_err(|_| anyhow!("the tokenizer is damaged"))??,
-            ))
-        })
-        .with_context(|| {
+        let (model, tokenizer) = load_side_by_side(source).with_context(|| {
             format!(
                 "cannot load the model; remove {} to fetch it again",
                 source.store.display()
@@ -68,12 +54,8 @@ impl Engine {
     }
 
     fn encode(&self, text: &str) -> Result<Vec<u32>> {
-        Ok(self
-            .tokenizer
-            .encode_fast(text, false)
-            .map_err(|error| anyhow!(error))?
-            .get_ids()
-            .to_vec())
+        let encoded = self.tokenizer.encode_fast(text, false);
+        Ok(encoded.map_err(|error| anyhow!(error))?.get_ids().to_vec())
     }
 
     /// Stops early, with nothing of use, when `report` returns false.
@@ -136,22 +118,16 @@ impl Engine {
         if worth_keeping {
             let _ = self.save_prefix(prefix.len(), &file); // Without it, the next start is only slower.
         }
-        let (mut hidden, mut decoder) = (
-            hidden.context("the prompt is empty")?,
-            self.tokenizer.decode_stream(false),
-        );
+        let mut hidden = hidden.context("the prompt is empty")?;
+        let mut decoder = self.tokenizer.decode_stream(false);
         while self.model.tokens.len() < WINDOW.min(prompt.len() + LONGEST_REPLY) {
             let token = self.model.choose(&hidden)?;
             usage.output_tokens += 1;
             if token == self.model.config.eos_token_id {
                 return Ok((Ending::Complete, usage));
             }
-            if !report(Progress::Wrote(
-                decoder
-                    .step(token)
-                    .map_err(|error| anyhow!(error))?
-                    .unwrap_or_default(),
-            )) {
+            let piece = decoder.step(token).map_err(|error| anyhow!(error))?;
+            if !report(Progress::Wrote(piece.unwrap_or_default())) {
                 return Ok((Ending::Interrupted, usage));
             }
             hidden = self.model.read(&[token])?;
@@ -183,9 +159,22 @@ impl Engine {
         kept.sort_by_cached_key(|entry| {
             std::cmp::Reverse(entry.metadata().and_then(|meta| meta.modified()).ok())
         });
-        Ok(kept
-            .iter()
-            .skip(KEPT_PREFIXES)
-            .try_for_each(|old| std::fs::remove_file(old.path()))?)
+        for old in kept.iter().skip(KEPT_PREFIXES) {
+            std::fs::remove_file(old.path())?;
+        }
+        Ok(())
     }
+}
+
+/// The tokenizer takes about as long to load as the model does.
+fn load_side_by_side(source: &Source) -> Result<(Granite, Tokenizer)> {
+    std::thread::scope(|scope| {
+        let loading = scope.spawn(|| Tokenizer::from_file(source.path(TOKENIZER)));
+        let config = Config::parse(&std::fs::read(source.path(CONFIG))?)?;
+        let model = Granite::load(config, Weights::open(&source.store.join(QUANTISED))?)?;
+        let tokenizer = loading
+            .join()
+            .map_err(|_| anyhow!("the tokenizer is damaged"))?;
+        Ok((model, tokenizer.map_err(|error| anyhow!(error))?))
+    })
 }

@@ -99,44 +99,27 @@ impl Hub {
 
     /// With no `name`, `default` is a repository, whatever folders the workspace has.
     pub fn source(self, name: Option<String>, default: &str) -> Result<Source> {
-        let folder = name
-            .as_ref()
-            .filter(|name| *name != default)
-            .and_then(|name| self.working_folder.join(name).canonicalize().ok());
         let name = name.unwrap_or_else(|| default.to_owned());
-        let plain = |part: &str| {
-            !part.is_empty()
-                && !part.starts_with('.')
-                && part
-                    .bytes()
-                    .all(|b| b.is_ascii_alphanumeric() || b"-_.".contains(&b))
+        let own_folder = if name == default {
+            None
+        } else {
+            self.working_folder.join(&name).canonicalize().ok()
         };
-        let is_repository = name
-            .split_once('/')
-            .is_some_and(|(owner, model)| plain(owner) && plain(model));
-        ensure!(
-            folder.is_some() || is_repository,
-            "`{name}` is neither a folder nor a repository such as {default}"
-        );
-        let version = |folder: &PathBuf| {
-            format!(
-                "{folder:?} {:?}",
-                folder
-                    .join("model.safetensors")
-                    .metadata()
-                    .and_then(|meta| meta.modified())
-                    .ok()
-            )
+        let store_name = match &own_folder {
+            // New weights in the folder get a new store.
+            Some(folder) => {
+                let weights = folder.join("model.safetensors").metadata();
+                let changed = weights.and_then(|meta| meta.modified()).ok();
+                text::fingerprint(format!("{folder:?} {changed:?}"))
+            }
+            None if is_repository(&name) => name.replace('/', "--"),
+            None => bail!("`{name}` is neither a folder nor a repository such as {default}"),
         };
-        let store = self.root.join(folder.as_ref().map_or_else(
-            || name.replace('/', "--"),
-            |folder| text::fingerprint(version(folder)),
-        ));
         Ok(Source {
+            store: self.root.join(store_name),
             hub: self,
             name,
-            own_folder: folder,
-            store,
+            own_folder,
         })
     }
 }
@@ -153,14 +136,14 @@ impl Source {
 
     /// Removes what a run that was killed left half written.
     pub fn discard_drafts(&self) {
-        let names = std::fs::read_dir(&self.store)
-            .into_iter()
-            .flatten()
-            .flatten()
-            .flat_map(|entry| entry.file_name().into_string());
-        names
-            .filter(|name| name.starts_with(disk::DRAFT))
-            .for_each(|name| self.discard(&name));
+        let Ok(entries) = std::fs::read_dir(&self.store) else {
+            return;
+        };
+        for entry in entries.flatten() {
+            if entry.file_name().to_string_lossy().starts_with(disk::DRAFT) {
+                let _ = std::fs::remove_file(entry.path());
+            }
+        }
     }
 
     /// Keeps other processes from downloading or converting the same files, until the handle is dropped.
@@ -259,13 +242,14 @@ impl Source {
                 total / 1_000_000
             )));
         }
-        let mut shown = 0;
+        let mut shown_mb = 0;
         while let Some(piece) = response.chunk().await.map_err(net::explain)? {
             output
                 .write_all(&piece)
                 .with_context(|| format!("cannot write {}", partial.display()))?;
             done += piece.len() as u64;
-            if done >> 20 > std::mem::replace(&mut shown, done >> 20) {
+            if done >> 20 > shown_mb {
+                shown_mb = done >> 20;
                 sink(Delta::Progress(file, done, total));
             }
         }
@@ -281,4 +265,13 @@ async fn sha256_of(path: PathBuf) -> Result<String> {
         }))
     })
     .await?
+}
+
+/// Whether `name` has the form `owner/model`.
+fn is_repository(name: &str) -> bool {
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
+    let is_plain =
+        |part: &str| !part.is_empty() && !part.starts_with('.') && part.bytes().all(is_allowed);
+    name.split_once('/')
+        .is_some_and(|(owner, model)| is_plain(owner) && is_plain(model))
 }

@@ -26,13 +26,13 @@ use crate::types::model::Profile;
 use crate::types::model::{Delta, Failure, Model, ModelError, ModelInfo, Request, Sink};
 use crate::types::reply::{Ending, Reply};
 
-/// The model takes more, but on a CPU a longer prompt takes minutes.
 const PROFILE: Profile = Profile {
     most_tools: Some(8),
     no_built_in_prompt: true,
     shapes_without_tools: true,
     one_at_a_time: true,
 };
+/// The model takes more, but on a CPU a longer prompt takes minutes.
 const WINDOW: usize = 8_192;
 const CONFIG: &str = "config.json";
 const TOKENIZER: &str = "tokenizer.json";
@@ -68,10 +68,8 @@ impl LocalModel {
         granite::Config::parse(&std::fs::read(self.source.fetch(CONFIG, sink).await?)?)?;
         self.source.fetch(TEMPLATE, sink).await?;
         self.source.fetch(TOKENIZER, sink).await?;
-        let (original, target) = (
-            self.source.fetch(ORIGINAL, sink).await?,
-            self.source.store.join(QUANTISED),
-        );
+        let original = self.source.fetch(ORIGINAL, sink).await?;
+        let target = self.source.store.join(QUANTISED);
         sink(Delta::Progress("converting the model, once", 0, None));
         tokio::task::spawn_blocking(move || weights::quantise(&original, &target))
             .await?
@@ -85,7 +83,8 @@ impl LocalModel {
         &self,
         work: impl FnOnce(&mut Engine) -> Result<T, ModelError> + Send + 'static,
     ) -> Result<T, ModelError> {
-        let (mut slot, source) = (self.engine.clone().lock_owned().await, self.source.clone());
+        let mut slot = self.engine.clone().lock_owned().await;
+        let source = self.source.clone();
         let run = move || match &mut *slot {
             Some(engine) => work(engine),
             empty => work(empty.insert(Engine::load(&source)?)),
