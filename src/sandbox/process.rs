@@ -53,10 +53,6 @@ impl Process {
         })
     }
 
-    pub fn kill(&mut self) {
-        self.lifeline.cut();
-    }
-
     /// Feeds it `input` and waits for its end. Of each stream, `keep` bytes from the start and the end are kept.
     pub async fn finish(
         mut self,

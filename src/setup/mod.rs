@@ -87,7 +87,7 @@ impl App {
             .file
             .small_model
             .as_ref()
-            .and_then(|name| models::spare(name, &settings, &http, &notice));
+            .and_then(|name| models::optional(name, &settings, &http, &notice));
         let scope_config = scope_config(&settings, &settings.folder)?;
         let skills = instructions::skills(&scope_config.workspace);
         let instructions =

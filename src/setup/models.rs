@@ -23,7 +23,7 @@ pub fn main(settings: &Settings, http: &Http, notice: &dyn Fn(&str)) -> Result<A
     let mut model = build(settings.main_model()?, settings, http)?;
     let mut fallbacks = Vec::new();
     for name in settings.file.fallback.iter().flatten() {
-        fallbacks.extend(spare(name, settings, http, notice));
+        fallbacks.extend(optional(name, settings, http, notice));
     }
     if !fallbacks.is_empty() {
         model = Arc::new(Fallback::new(model, fallbacks));
@@ -49,7 +49,7 @@ pub fn named(name: &str, settings: &Settings, http: &Http) -> Result<Arc<dyn Mod
 }
 
 /// A model that the run can do without.
-pub fn spare(
+pub fn optional(
     name: &str,
     settings: &Settings,
     http: &Http,

@@ -53,7 +53,7 @@ pub fn delegate_tool(
             model: entry
                 .model
                 .as_ref()
-                .and_then(|name| models::spare(name, settings, http, notice)),
+                .and_then(|name| models::optional(name, settings, http, notice)),
             tools: entry.tools.clone(),
         };
         roles.insert(name.clone(), role);
