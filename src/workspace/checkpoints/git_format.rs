@@ -1,5 +1,5 @@
-//! Reads git's objects, packs and index. Git itself is never run, so a repository's settings can start nothing.
-//! The formats are those of gitformat-pack(5) and gitformat-index(5).
+//! Reads git's objects, packs, index and packed branches. Git itself is never run, so a repository's settings can start
+//! nothing. The formats are those of gitformat-pack(5) and gitformat-index(5).
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
@@ -268,6 +268,17 @@ fn sparse_number(input: &mut impl Read, present: u8, bytes: usize) -> Result<usi
         }
     }
     Ok(number)
+}
+
+/// Whether the branch or tag whose own file would be at `path` is listed in its repository's `packed-refs`.
+pub fn is_packed_ref(path: &Path) -> bool {
+    let mut refs_folders = path.ancestors().filter(|above| above.ends_with("refs"));
+    refs_folders.any(|refs| {
+        let name = path.strip_prefix(refs.with_file_name("")).unwrap_or(path);
+        let packed = std::fs::read_to_string(refs.with_file_name("packed-refs"));
+        let ending = format!(" {}", name.display());
+        packed.is_ok_and(|packed| packed.lines().any(|line| line.ends_with(&ending)))
+    })
 }
 
 #[cfg(test)]

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::area::Area;
+use super::git_format;
 use super::identify;
 use super::state::{Change, Kind, State, is_kind};
 use super::store::{self, Store};
@@ -113,6 +114,9 @@ impl<'a> Planner<'a> {
                 self.add(step, now);
             } else if self.is_resuming {
                 done.push(step.change);
+            } else if now.is_none() && git_format::is_packed_ref(&step.change.path) {
+                // The branch's file is gone only because the user ran `git gc`.
+                self.doubts.insert(step.change.path, Doubt::BothChanged);
             }
         }
         for change in self.changes.values().cloned().collect::<Vec<_>>() {

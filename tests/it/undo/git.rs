@@ -117,6 +117,17 @@ fn the_users_later_commit_is_never_harmed() {
 }
 
 #[test]
+fn a_branch_that_the_user_has_packed_is_named_and_not_passed_over() {
+    let mut home = repository(&[("a", "one\n")]);
+    turn(&mut home, "git branch new; echo two >a", &[]);
+    user(&home, "git pack-refs --all");
+    has!(home.run(&["undo"]).exits(1).err, "refs/heads/new");
+    assert_eq!(user(&home, "cat a").trim(), "two");
+    home.run(&["undo", "--keep"]).exits(0);
+    assert_eq!(user(&home, "cat a").trim(), "one");
+}
+
+#[test]
 fn a_repository_that_the_turn_made_goes_unless_the_user_has_used_it() {
     let mut home = repository(&[("a", "one\n")]);
     user(&home, "rm -rf .git");
