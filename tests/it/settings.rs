@@ -294,7 +294,7 @@ fn every_command_has_help_completions_and_a_manual() {
         "AGENT_HOME",
         "EXIT STATUS"
     );
-    has!(home.run(&["hello"]).exits(2).err, "in quotes");
+    has!(home.run(&["hello"]).exits(2).err, "agent ask");
     let offered = |words: &str| {
         let script = format!(
             "source <(agent completions bash); COMP_WORDS=({words} ''); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))
